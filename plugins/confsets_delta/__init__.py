@@ -1,0 +1,3 @@
+import confsets as cs
+@cs.hookimpl
+def confsets_families(): return {}

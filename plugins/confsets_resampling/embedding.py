@@ -1,0 +1,58 @@
+"""Algorithms III and IV of the thesis: distances in a reproducing kernel Hilbert space."""
+
+import copy
+from typing import Self
+
+import numpy as np
+
+import confsets as cs
+from confsets.toolkit import Array, number
+from confsets_resampling.geometry import factor_on, spread, varying
+
+
+class Discrepancy(cs.QuadraticRanker):
+    """Algorithm IV: the RKHS norm of the residuals, (y - f)ᵀK(y - f) / n² (5.82).
+
+    Parameters
+    ----------
+    kernel : str or Kernel
+        Without a bandwidth, it is the root of the number of inputs, in standard deviations.
+    tolerance, max_rank
+        Where the factor of K stops. A cruder factor is just another ranker, and as exact.
+    """
+
+    _features: Array
+
+    def __init__(
+        self, kernel: str | cs.Kernel = "gaussian", tolerance: float = 1e-10, max_rank: int = 256
+    ) -> None:
+        self.kernel = kernel if isinstance(kernel, cs.Kernel) else cs.kernel(kernel)
+        self.tolerance = number("tolerance", tolerance, 0, 1)
+        self.max_rank = int(number("max_rank", max_rank, whole=True))
+
+    def prepare(self, X: Array, rng: np.random.Generator) -> Self:
+        inputs = varying(X)
+        kernel = self.kernel
+        # A bandwidth for each of the user's columns leaves out the intercept that was put in front.
+        if np.size(kernel.bandwidth) == X.shape[1] - 1 > 1 and not inputs[0]:
+            X, inputs = X[:, 1:], inputs[1:]
+        kernel = kernel.scaled(X.mean(axis=0) * inputs, spread(X) * np.sqrt(max(inputs.sum(), 1)))
+        distinct, place = np.unique(X, axis=0, return_inverse=True)
+        factor = factor_on(kernel, distinct, self.tolerance, self.max_rank)
+        prepared = copy.copy(self)
+        prepared._features = factor.features(distinct)[place.ravel()] * (2 / len(X))
+        return prepared
+
+    def features(self, X: Array) -> Array:
+        return self._features
+
+
+class Embedding(Discrepancy):
+    """Algorithm III: the distance of each label set's mean embedding from the others' (5.77).
+
+    With the kernel k(x, x') l(y, y') on the pairs, that ranks as (y - ȳ)ᵀK(y - ȳ) does, where ȳ is
+    the mean label set. The parameters are those of `Discrepancy`.
+    """
+
+    centre_on_mean = True
+    fewest_sets = 3  # two embeddings are equally far from each other

@@ -1,0 +1,34 @@
+"""What the rankers take from the inputs alone."""
+
+import numpy as np
+
+import confsets as cs
+from confsets.toolkit import Array
+
+MOST_CANDIDATE_PIVOTS = 3000
+
+
+def varying(X: Array) -> Array:
+    """Which columns are not constant."""
+    return np.asarray(np.ptp(X, axis=0) > 0)
+
+
+def spread(X: Array) -> Array:
+    """Each column's standard deviation, or 1 if it is constant."""
+    return np.where(varying(X), X.std(axis=0), 1.0)
+
+
+def orthonormal(columns: Array) -> tuple[Array, Array]:
+    """Orthonormal columns with the same span, and the map to them: `columns @ basis`."""
+    sizes = np.linalg.norm(columns, axis=0)
+    sizes[sizes == 0] = 1
+    _, lengths, turn = np.linalg.svd(columns / sizes, full_matrices=False)
+    kept = lengths > 1e-11 * lengths[0]
+    basis = turn[kept].T / sizes[:, None] / lengths[kept]
+    # Equal rows must stay equal to the last bit, which BLAS does not promise.
+    return np.einsum("nk,kr->nr", columns, basis), basis
+
+
+def factor_on(kernel: cs.Kernel, X: Array, tolerance: float, max_rank: int) -> cs.Factor:
+    """The kernel's factor, with pivots from evenly spaced rows if there are very many."""
+    return kernel.factor(X[:: 1 + len(X) // MOST_CANDIDATE_PIVOTS], tolerance, max_rank)

@@ -1,0 +1,1 @@
+"""Ellipsoids for functionals of regularized kernel fits."""

@@ -1,0 +1,1 @@
+"""Arrays, frames and formulas in; one validated `Sample` out."""

@@ -1,0 +1,110 @@
+"""Any table or vector that users hold, as pandas."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from confsets.errors import DataError, listed, nearest
+
+
+def has_names(data: Any) -> bool:
+    """Whether `data` carries column names of its own."""
+    if isinstance(data, pd.DataFrame):
+        return not isinstance(data.columns, pd.RangeIndex)
+    return isinstance(data, Mapping) or hasattr(data, "columns") or bool(_own_name(data))
+
+
+def has_index(data: Any) -> bool:
+    return isinstance(data, pd.Series | pd.DataFrame)
+
+
+def _own_name(data: Any) -> str:
+    name = getattr(data, "name", None)
+    return name if isinstance(name, str) else ""
+
+
+def as_frame(data: Any, what: str) -> pd.DataFrame:
+    """A frame with text column names. Unnamed columns become x1, x2, ..."""
+    try:
+        frame = _convert(data)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"{what} is not a table of shape (n,) or (n, d): {error}") from None
+    if has_names(data):
+        names = [_own_name(data)] if isinstance(data, pd.Series) else map(str, frame.columns)
+    else:
+        names = [f"x{j + 1}" for j in range(frame.shape[1])]
+    frame = frame.copy(deep=False)
+    frame.columns = pd.Index(list(names), dtype=object)
+    return frame
+
+
+def _convert(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(data).to_frame()
+    if isinstance(data, Mapping):
+        same_index({str(name): column for name, column in data.items()})
+        scalars = all(np.ndim(column) == 0 for column in data.values())
+        return pd.DataFrame(dict(data), index=[0] if scalars else None)
+    if isinstance(data, np.ndarray):
+        return pd.DataFrame(np.atleast_1d(data), copy=False)
+    if np.isscalar(data):
+        return pd.DataFrame([data])
+    if isinstance(data, list | tuple | range):
+        if len({np.shape(row) for row in data if isinstance(row, list | tuple | np.ndarray)}) > 1:
+            raise ValueError("its rows differ in length.")
+        return pd.DataFrame(list(data))
+    return _foreign(data)
+
+
+def _foreign(data: Any) -> pd.DataFrame:
+    """Polars and Arrow tables. Column by column, since their `to_pandas` needs pyarrow."""
+    import narwhals as nw
+
+    table = nw.from_native(data, eager_only=True, allow_series=True)
+    columns = [table] if isinstance(table, nw.Series) else table.iter_columns()
+    return pd.DataFrame(
+        {
+            column.name: pd.Categorical(column.to_list(), column.dtype.categories)
+            if isinstance(column.dtype, nw.Enum)
+            else column.to_numpy()
+            for column in columns
+        }
+    )
+
+
+def as_column(data: Any, what: str) -> pd.Series:
+    """A vector or a one-column table, under its own name or else `what`."""
+    frame = as_frame(data, what)
+    if frame.shape[1] != 1 and len(frame):
+        raise DataError(f"{what} must be one column; got shape {frame.shape}.")
+    column = frame.iloc[:, 0] if frame.shape[1] else pd.Series([], dtype=float)
+    column.name = column.name if has_names(data) else what
+    return column
+
+
+def column_of(frame: pd.DataFrame, name: str) -> pd.Series:
+    """One column by name."""
+    found = list(frame.columns).count(name)
+    if found > 1:
+        raise DataError(f"{found} columns are named {name!r}. Rename or drop all but one.")
+    if not found:
+        raise DataError(
+            f"There is no column {name!r}.{nearest(name, frame.columns)} The columns are "
+            f"{listed(frame.columns)}; if that is unexpected, check the file's separator and header."
+        )
+    return frame[name]
+
+
+def same_index(parts: Mapping[str, Any]) -> None:
+    """Refuse pandas objects whose rows are labelled differently: pairing them is a guess."""
+    labelled = [(k, v.index) for k, v in parts.items() if has_index(v)]
+    for name, index in labelled[1:]:
+        if len(index) == len(labelled[0][1]) and not index.equals(labelled[0][1]):
+            raise DataError(
+                f"The indexes of {labelled[0][0]} and {name} disagree. Align them with "
+                ".reindex(), or pass .to_numpy() to pair the rows by position."
+            )

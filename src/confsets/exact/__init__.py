@@ -1,0 +1,1 @@
+"""Finite-sample regions for binary responses, by label resampling."""

@@ -1,0 +1,67 @@
+"""The inputs at which some accepted θ gives a chosen probability, as in Fieller's method."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from confsets.errors import DataError
+from confsets.exact.prediction import fitted_prob, prob_bounds
+from confsets.interfaces.family import IndexFamily
+from confsets.report.inverse import InverseSet, invert
+from confsets.toolkit import Array, progress
+
+if TYPE_CHECKING:
+    from confsets.exact.results import ExactResults
+
+BEYOND = np.array([0.25, 1, 4, 32, 1e3, 1e5])
+
+
+def inverse_set(
+    results: "ExactResults",
+    value: float,
+    along: str | None,
+    at: Mapping[str, Any] | None,
+    offset: float,
+    need: int,
+) -> InverseSet:
+    model, region = results.model, results._region
+    family, design = model.family, model.sample.design
+    name, (low, high) = design.numeric(along)
+
+    def inputs(x: Array) -> Array:
+        return model.inputs(design.along(name, x, at))
+
+    def defined(x: Array) -> bool:
+        try:
+            inputs(x)
+        except DataError:  # outside the domain of a transform, such as a logarithm
+            return False
+        return True
+
+    def above(x: Array) -> Array:
+        return fitted_prob(region, inputs(x), np.full(len(x), offset)) > value
+
+    def accepted(x: Array) -> Array:
+        if not isinstance(family, IndexFamily):
+            bounds = prob_bounds(region, inputs(x), np.zeros(len(x)), need, True, results.n_jobs)
+            return np.asarray((bounds[:, 0] <= value) & (value <= bounds[:, 1]))
+        target = family.link(np.array([value])) - offset
+        no_hints = np.empty((0, len(region.basis)))
+        return np.array(
+            [
+                region.support(row[None], target, need, no_hints, settle=True) >= need
+                if row.any()
+                else target[0] == 0
+                for row in progress(family.design(inputs(x)), "testing")
+            ]
+        )
+
+    grid = np.linspace(low, high, 21)
+    inputs(grid)
+    below, beyond, ends = low - (high - low) * BEYOND, high + (high - low) * BEYOND, [-np.inf, np.inf]
+    if not defined(below) and low > 0:
+        below, ends[0] = low / (1 + BEYOND), 0.0
+    grid = np.sort(np.concatenate([grid, *filter(defined, [below, beyond])]))
+    crossings, pieces = invert(grid, above, accepted, (ends[0], ends[1]))
+    return InverseSet(name, value, 1 - (need - 1) / results.m, crossings, pieces)

@@ -1,0 +1,124 @@
+"""Intervals and bands for P(Y=1 | x)."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from confsets import parallel
+from confsets.exact.region import Region
+from confsets.exact.search import Effort
+from confsets.interfaces.family import IndexFamily
+from confsets.report.prediction import Prediction
+from confsets.toolkit import Array, blocks
+
+if TYPE_CHECKING:
+    from confsets.exact.results import ExactResults
+
+# Searches of the joint region pool what they find, so each can be short.
+POOLED = Effort(islands=3, exploring=4, refining=4, polishing=2)
+
+
+def fitted_prob(region: Region, X: Array, offset: Array) -> Array:
+    family = region.model.family
+    if isinstance(family, IndexFamily):
+        prob = family.mean(region.estimate.of(family.design(X)) + offset)
+    else:
+        prob = family.prob(region.estimate.finite[None], X)[0]
+    return np.clip(prob, 0, 1)
+
+
+def prob_bounds(
+    region: Region, X: Array, offset: Array, need: int, simultaneous: bool, n_jobs: int
+) -> Array:
+    """The range of P(Y=1 | x) over the region, for each row of X."""
+    family = region.model.family
+    distinct, place = np.unique(X, axis=0, return_inverse=True)
+    if region.centre[1] < need:
+        return np.full((len(X), 2), np.nan)
+    pooled = simultaneous or not region.focuses or not isinstance(family, IndexFamily)
+    points = [region.outline(need).edge] if pooled else []
+    effort = POOLED if pooled and len(distinct) >= 10 else region.effort
+    if isinstance(family, IndexFamily):
+        design = family.design(distinct)
+        project = partial(region.project, need=need, focused=not pooled, effort=effort)
+        projections = parallel.run(project, list(design), n_jobs, "predictions")
+        bounds = np.array([projection.bounds for projection in projections])
+        if pooled:
+            cloud = np.vstack(points + [projection.points for projection in projections])
+            for part in blocks(len(cloud), len(design)):
+                bounds = _widened(bounds, cloud[part] @ design.T)
+        return np.clip(family.mean(bounds[place.ravel()] + offset[:, None]), 0, 1)
+    search = partial(_extreme_thetas, region, need, effort)
+    cloud = np.vstack(points + parallel.run(search, list(distinct), n_jobs, "predictions"))
+    bounds = np.full((len(distinct), 2), np.nan)
+    for part in blocks(len(cloud), len(distinct)):
+        bounds = _widened(bounds, family.prob(cloud[part], distinct))
+    return np.clip(bounds[place.ravel()], 0, 1)
+
+
+def _widened(bounds: Array, values: Array) -> Array:
+    values = np.vstack([bounds.T, values])
+    return np.column_stack([np.fmin.reduce(values), np.fmax.reduce(values)])
+
+
+def _extreme_thetas(region: Region, need: int, effort: Effort, x: Array) -> Array:
+    """The accepted θ with the lowest and highest probability at x.
+
+    No ranker can focus here: the direction would have to come from the observed labels.
+    """
+    family, probe = region.model.family, region.probe(need, None)
+    assert probe is not None
+    gradient = family.jacobian(probe.origin[None], x[None])[0, 0]
+
+    def objective(sign: float, thetas: Array) -> Array:
+        return sign * family.prob(thetas, x[None])[:, 0]
+
+    return np.array(
+        [region.extremes(probe, partial(objective, s), s * gradient, effort)[0] for s in (-1, 1)]
+    )
+
+
+class ExactPrediction(Prediction):
+    """P(Y=1 | x) at new inputs, with finite-sample intervals; see `Prediction`.
+
+    Examples
+    --------
+    >>> exact_fit.get_prediction({"dose": [0.0, 2.0, 4.0]}).decisions()["certain"].tolist()
+    [True, False, True]
+    """
+
+    def __init__(self, results: "ExactResults", X: Array, offset: Array, index: pd.Index) -> None:
+        self._results, self._X, self._offset, self._index = results, X, offset, index
+        self.predicted_mean = fitted_prob(results._region, X, offset)
+        self._found: dict[tuple[int, bool], Array] = {}
+
+    def _bounds(self, alpha: float | None, simultaneous: bool) -> Array:
+        results = self._results
+        key = results._need(alpha), simultaneous
+        if key not in self._found:
+            inputs = results._region, self._X, self._offset
+            self._found[key] = prob_bounds(*inputs, *key, results.n_jobs)
+        return self._found[key]
+
+    def decisions(self, alpha: float | None = None) -> pd.DataFrame:
+        """What the simultaneous band says about classifying each input.
+
+        Returns
+        -------
+        DataFrame
+            `decision` is whether the event is the likelier label at the estimate, and `certain`
+            whether the whole band agrees, so that this is the Bayes decision. `misclassification`
+            is the chance that the decision is wrong, with its bounds beside it.
+        """
+        low, high = self.conf_int(alpha, simultaneous=True).to_numpy().T
+        event = self.predicted_mean > 0.5
+        columns = {
+            "decision": event,
+            "certain": np.where(event, low > 0.5, high < 0.5),
+            "misclassification": np.where(event, 1 - self.predicted_mean, self.predicted_mean),
+            "misclassification_lower": np.where(event, 1 - high, low),
+            "misclassification_upper": np.where(event, 1 - low, high),
+        }
+        return pd.DataFrame(columns, index=self._index)

@@ -1,0 +1,22 @@
+"""Independent tasks, here or on joblib's workers."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from confsets.errors import OptionError
+from confsets.toolkit import progress
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def run(work: Callable[[T], R], tasks: Sequence[T], n_jobs: int, label: str) -> list[R]:
+    """`[work(task) for task in tasks]`. No task may depend on another, or on where it runs."""
+    if not hasattr(n_jobs, "__index__") or n_jobs == 0:
+        raise OptionError(f"n_jobs must be a number of workers, or -1 for all; got {n_jobs!r}.")
+    if n_jobs == 1:
+        return [work(task) for task in progress(tasks, label)]
+    from joblib import Parallel, delayed
+
+    results = Parallel(n_jobs, return_as="generator")(delayed(work)(task) for task in tasks)
+    return list(progress(results, label, len(tasks)))

@@ -1,0 +1,1 @@
+"""What every result shares: its contract, its tables and its pictures."""

@@ -1,0 +1,118 @@
+"""The input at which the mean reaches a value, by inverting a test along one column."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from confsets.report.summary import Summary, percent, show
+from confsets.toolkit import Array, progress
+
+
+@dataclass(frozen=True, repr=False)
+class InverseSet:
+    """Where the mean reaches a value, such as an ED50, and the confidence set for that.
+
+    Attributes
+    ----------
+    crossings : tuple of float
+        Every input at which the fitted mean equals the value.
+    pieces : tuple of (float, float)
+        The intervals that make up the set. It may be empty, split or unbounded.
+
+    Examples
+    --------
+    >>> ed50 = exact_fit.inverse(0.5, along="dose")
+    >>> ed50.lower < ed50.estimate < ed50.upper
+    True
+    """
+
+    along: str
+    value: float
+    level: float
+    crossings: tuple[float, ...]
+    pieces: tuple[tuple[float, float], ...]
+
+    @property
+    def estimate(self) -> float:
+        """The first crossing; NaN if there is none."""
+        return self.crossings[0] if self.crossings else np.nan
+
+    @property
+    def lower(self) -> float:
+        """The lowest point of the set; NaN if it is empty."""
+        return self.pieces[0][0] if self.pieces else np.nan
+
+    @property
+    def upper(self) -> float:
+        """The highest point of the set; NaN if it is empty."""
+        return self.pieces[-1][1] if self.pieces else np.nan
+
+    @property
+    def params(self) -> "pd.Series[float]":
+        """The estimate, under the column's name."""
+        return pd.Series([self.estimate], index=[self.along], dtype=float)
+
+    def conf_int(self) -> pd.DataFrame:
+        """The shortest interval that holds the whole set."""
+        return pd.DataFrame({"lower": self.lower, "upper": self.upper}, index=[self.along])
+
+    def contains(self, value: float) -> bool:
+        """Whether one of the pieces holds this input."""
+        return any(low <= value <= high for low, high in self.pieces)
+
+    def summary(self) -> Summary:
+        """The estimate and the set."""
+        table = self.conf_int()
+        table.insert(0, "estimate", self.estimate)
+        notes = ["The set holds each input at which the test does not reject that mean."]
+        if len(self.crossings) != 1:
+            places = ", ".join(map(show, self.crossings)) or "no input searched"
+            notes.append(f"The fitted mean reaches the value at: {places}.")
+        if len(self.pieces) != 1:
+            spans = ", ".join(f"({show(low)}, {show(high)})" for low, high in self.pieces)
+            notes.append(f"The set is in pieces: {spans}." if spans else "The set is empty.")
+        title = f"Input at which the mean is {self.value:g}"
+        return Summary(title, [("Level", percent(self.level))], table, notes)
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+
+def invert(
+    grid: Array,
+    above: Callable[[Array], Array],
+    accepted: Callable[[Array], Array],
+    ends: tuple[float, float] = (-np.inf, np.inf),
+) -> tuple[tuple[float, ...], tuple[tuple[float, float], ...]]:
+    """The crossings of the fitted mean, and the pieces of the set.
+
+    A piece that reaches an end of the grid is taken to run on to `ends`.
+    """
+    crossings = _edges(grid, above(grid), above, steps=44)
+    # A set narrower than the grid's step still holds its crossing.
+    grid = np.union1d(grid, crossings)
+    inside = accepted(grid)
+    edges = _edges(grid, inside, accepted, steps=12, toward_false=True)
+    edges = [ends[0]] * bool(inside[0]) + edges + [ends[1]] * bool(inside[-1])
+    return tuple(crossings), tuple(pairwise(edges))[::2]
+
+
+def _edges(
+    grid: Array, flags: Array, flag: Callable[[Array], Array], steps: int, toward_false: bool = False
+) -> list[float]:
+    """Bisect each place where the flag changes."""
+    changes = np.flatnonzero(flags[1:] != flags[:-1])
+    if not len(changes):
+        return []
+    true, false = grid[changes + ~flags[changes]], grid[changes + flags[changes]]
+    for _ in progress(range(steps), "bisecting"):
+        middle = (true + false) / 2
+        holds = flag(middle)
+        true, false = np.where(holds, middle, true), np.where(holds, false, middle)
+    return [float(edge) for edge in (false if toward_false else true)]

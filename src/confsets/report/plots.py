@@ -1,0 +1,90 @@
+"""The pictures' shared parts. Colours are Okabe and Ito's, which suit colour-blind readers."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from confsets.data.sample import Sample
+from confsets.report.summary import percent
+from confsets.toolkit import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BLUE, SKY, VERMILION, GREY = "#0072B2", "#56B4E9", "#D55E00", "#666666"
+MOST_POINTS = 3000
+
+
+def plain(text: object) -> str:
+    """Text that matplotlib will not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def canvas(ax: "Axes | None", xlabel: object, ylabel: object) -> "Axes":
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def legend(ax: "Axes") -> None:
+    ax.legend(fontsize="small", framealpha=0.85, edgecolor="none")
+
+
+def forest(ax: "Axes | None", estimate: "pd.Series[float]", bounds: Array, label: str) -> "Axes":
+    """A line for each interval, with an arrow where a side is open."""
+    ax = canvas(ax, label, "parameter")
+    finite = np.array([0.0, *estimate, *bounds.ravel()])
+    finite = finite[np.isfinite(finite)]
+    margin = 0.1 * (np.ptp(finite) or 1.0)
+    ends = finite.min() - margin, finite.max() + margin
+    rows = np.arange(len(estimate))
+    ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+    ax.hlines(rows, *np.clip(bounds, *ends).T, color=BLUE, linewidth=2)
+    for side, arrow in enumerate("<>"):
+        opened = rows[np.isinf(bounds[:, side])]
+        ax.plot(np.full(len(opened), ends[side]), opened, arrow, color=BLUE)
+    ax.plot(estimate.to_numpy(), rows, "o", color=VERMILION)
+    ax.set_yticks(rows, [plain(name) for name in estimate.index])
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    return ax
+
+
+def bands(
+    ax: "Axes", x: Array, mean: Array, pointwise: Array, simultaneous: Array, level: float
+) -> "Axes":
+    """A curve inside its two bands."""
+    for bounds, opacity, kind in [(simultaneous, 0.25, "simultaneous"), (pointwise, 0.6, "pointwise")]:
+        label = f"{percent(level)} {kind}"
+        ax.fill_between(x, *bounds.T, color=SKY, alpha=opacity, linewidth=0, label=label)
+    ax.plot(x, mean, color=BLUE, label="estimate")
+    legend(ax)
+    return ax
+
+
+def observations(ax: "Axes", sample: Sample, column: str) -> None:
+    """The data, if `column` is the only input and enters as it is."""
+    if sample.design.names == [column]:
+        rows = slice(None, None, max(1, len(sample.y) // MOST_POINTS))
+        ax.plot(sample.X[rows, 0], sample.y[rows], ".", color=GREY, markersize=3, alpha=0.6)
+
+
+def ellipse(ax: "Axes", centre: Array, half_axes: Array, **style: Any) -> None:
+    """The outline of the ellipse whose half-axes are the rows of `half_axes`."""
+    ax.plot(*(centre + circle() @ half_axes).T, **style)
+
+
+def circle() -> Array:
+    angles = np.linspace(0, 2 * np.pi, 200)
+    return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def rank_colours(m: int) -> dict[str, Any]:
+    """Darker is a lower rank, as in the thesis."""
+    from matplotlib.colors import Normalize
+
+    return {"cmap": "viridis", "norm": Normalize(1, m)}

@@ -1,0 +1,39 @@
+"""What `get_prediction` returns."""
+
+from abc import ABC, abstractmethod
+
+import pandas as pd
+
+from confsets.data.parameters import read_alpha
+from confsets.toolkit import Array
+
+
+class Prediction(ABC):
+    """The fitted mean at new inputs, with intervals for the true mean.
+
+    Attributes
+    ----------
+    predicted_mean : (q,) array
+
+    Examples
+    --------
+    >>> list(kernel_fit.get_prediction([1.0, 2.0]).summary_frame())
+    ['mean', 'mean_se', 'mean_ci_lower', 'mean_ci_upper']
+    """
+
+    predicted_mean: Array
+    _index: pd.Index
+
+    @abstractmethod
+    def _bounds(self, alpha: float | None, simultaneous: bool) -> Array: ...
+
+    def conf_int(self, alpha: float | None = None, simultaneous: bool = False) -> pd.DataFrame:
+        """The intervals, in columns `lower` and `upper`."""
+        bounds = self._bounds(None if alpha is None else read_alpha(alpha), simultaneous)
+        return pd.DataFrame(bounds, index=self._index, columns=["lower", "upper"], copy=True)
+
+    def summary_frame(self, alpha: float | None = None, simultaneous: bool = False) -> pd.DataFrame:
+        """The mean and its interval at each input; with `simultaneous`, a band over them all."""
+        frame = self.conf_int(alpha, simultaneous).add_prefix("mean_ci_")
+        frame.insert(0, "mean", self.predicted_mean)
+        return frame

@@ -1,0 +1,61 @@
+"""The outcome of `t_test` and `wald_test_terms`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from confsets.report.summary import Summary, percent
+from confsets.toolkit import Array
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tests:
+    """A table of tests, and the method behind them.
+
+    Examples
+    --------
+    >>> list(exact_fit.t_test("dose = 1").table)
+    ['estimate', 'lower', 'upper', 'null', 'pvalue']
+    """
+
+    __test__ = False
+
+    title: str
+    table: pd.DataFrame
+    method: str
+    level: float
+
+    @property
+    def effect(self) -> Array:
+        """The estimate of each combination."""
+        return self.table["estimate"].to_numpy()
+
+    @property
+    def pvalue(self) -> Any:
+        """The p-value: a float for one test, an array for several."""
+        values = self.table["pvalue"].to_numpy()
+        return float(values[0]) if len(values) == 1 else values
+
+    @property
+    def pvalues(self) -> "pd.Series[float]":
+        """The p-values, by name."""
+        return self.table["pvalue"].copy()
+
+    def conf_int(self) -> pd.DataFrame:
+        """The interval of each combination, at the level that `t_test` was given."""
+        return self.table[["lower", "upper"]].copy()
+
+    def summary_frame(self) -> pd.DataFrame:
+        """A copy of the table."""
+        return self.table.copy()
+
+    def summary(self) -> Summary:
+        """The table, with the method."""
+        return Summary(self.title, [("Level", percent(self.level))], self.table, [self.method])
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()

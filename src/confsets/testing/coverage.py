@@ -1,0 +1,50 @@
+"""Monte Carlo studies."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from confsets import parallel, seeds
+from confsets.toolkit import blocks, number
+
+Trial = Callable[[np.random.Generator], Any]
+
+
+def coverage_study(trial: Trial, reps: int, rng: seeds.Seed = None, n_jobs: int = 1) -> pd.DataFrame:
+    """Repeat an experiment, and average what it returns.
+
+    Parameters
+    ----------
+    trial : callable
+        Takes a Generator. Returns a bool, or a dict of bools and numbers.
+    reps : int
+    rng : int or Generator, optional
+    n_jobs : int
+        joblib workers. Each repetition has its own stream, so the results do not depend on it.
+
+    Returns
+    -------
+    DataFrame
+        One row an outcome (`coverage` for a bool), with its `mean` and its Monte Carlo
+        `mc_error`. A NaN outcome gives a NaN mean.
+
+    Examples
+    --------
+    >>> study = cs.coverage_study(lambda rng: abs(rng.normal()) < 1.96, reps=2000, rng=0)
+    >>> round(study.loc["coverage", "mean"].item(), 1) in (0.9, 1.0)
+    True
+    """
+    reps = int(number("reps", reps, whole=True))
+    work = partial(_run, trial, seeds.as_seed(rng))
+    parts = blocks(reps, 1, max(1, reps // 200))
+    outcomes = [row for rows in parallel.run(work, parts, n_jobs, "trials") for row in rows]
+    table = pd.DataFrame(outcomes).astype(float)
+    return pd.DataFrame({"mean": table.mean(skipna=False), "mc_error": table.sem(skipna=False)})
+
+
+def _run(trial: Trial, seed: int, part: slice) -> list[Mapping[str, Any]]:
+    outcomes = (trial(seeds.stream(seed, "trial", rep)) for rep in range(part.start, part.stop))
+    return [found if isinstance(found, Mapping) else {"coverage": found} for found in outcomes]

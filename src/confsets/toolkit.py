@@ -1,0 +1,103 @@
+"""Small public helpers that the core and plugins share."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, wraps
+from numbers import Real
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from confsets.errors import OptionError, choice, listed
+from confsets.limits import enforce
+
+__all__ = ["Array", "blocks", "choice", "compiled", "enforce", "expit", "listed", "number", "one_thread", "progress"]
+
+Array = NDArray[Any]
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+def compiled(function: Callable[P, T]) -> Callable[P, T]:
+    """Compile a loop with numba at its first call, and keep the result on disk.
+
+    Sums may be reordered, but alike on every call. Such a function cannot call another.
+    """
+
+    @cache
+    def build() -> Callable[P, T]:
+        import numba
+
+        options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+        try:
+            loop: Callable[P, T] = numba.njit(cache=True, **options)(function)
+        except RuntimeError:  # neither the install nor the user's cache can be written
+            loop = numba.njit(**options)(function)
+        return loop
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return build()(*args, **kwargs)
+
+    return call
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def one_thread(small: bool = True) -> AbstractContextManager[object]:
+    """Keep BLAS to one thread for small matrices.
+
+    NumPy and SciPy each bring a pool of threads, and on short calls the two wait on each other.
+    """
+    return _thread_pools().limit(limits=1, user_api="blas") if small else nullcontext()
+
+
+def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+    """Iterate, with a bar after two seconds on a terminal or in a notebook, and none in a log."""
+    from time import monotonic
+
+    start = monotonic()
+    remaining = iter(items)
+    if total is None and hasattr(items, "__len__"):
+        total = items.__len__()
+    for done, item in enumerate(remaining, start=1):
+        yield item
+        if monotonic() - start > 2 and done != total:
+            from tqdm.auto import tqdm
+
+            yield from tqdm(remaining, label, total, initial=done, leave=False, disable=None)
+
+
+def blocks(count: int, width: int, entries: int = 2**18) -> list[slice]:
+    """Cut `count` rows of `width` entries each into slices of about `entries` entries."""
+    step = max(1, entries // max(1, width))
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def expit(eta: Array) -> Array:
+    """1 / (1 + exp(-eta)); several times faster than SciPy's on long arrays."""
+    result = np.array(eta, dtype=float)
+    np.negative(result, out=result)
+    with np.errstate(over="ignore"):
+        np.exp(result, out=result)
+    result += 1
+    return np.reciprocal(result, out=result)
+
+
+def number(
+    option: str, value: object, low: float = 0, high: float = np.inf, *, whole: bool = False
+) -> float:
+    """Return an option's value if it is a number strictly between `low` and `high`."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        result = float(value)
+        if low < result < high and (not whole or result.is_integer()):
+            return result
+    span = f"above {low:g}" if high == np.inf else f"between {low:g} and {high:g}"
+    raise OptionError(f"{option} must be a {'whole ' * whole}number {span}; got {value!r}.")
