@@ -133,7 +133,7 @@ class KernelModel:
         model = self._with_groups(groups)
         if model.sample.groups is not None:
             covariance += f", {model.sample.groups.max() + 1} clusters"
-        options = replace(self._options, cov_type=cov_type, seed=seed)
+        options = replace(self._options, cov_type=cov_type, rng=seeds.stream(seed, "folds"))
         return KernelResults(model, self.family.fit(model.sample, options), alpha, seed, covariance)
 
     def _with_groups(self, groups: Any) -> Self:

@@ -95,7 +95,7 @@ class FitOptions:
     intercept: bool = True
     cov_type: str = "robust"
     max_rank: int | None = None
-    seed: int = 0
+    rng: np.random.Generator = field(default_factory=np.random.default_rng)
 
 
 class KernelFit(ABC):

@@ -1,0 +1,119 @@
+"""One kernel fit, from tuning to covariance."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import confsets as cs
+from confsets.toolkit import Array, one_thread
+from confsets_delta import diagnostics, solver
+from confsets_delta.cells import cells_of
+from confsets_delta.covariance import Sandwich
+from confsets_delta.family import Loss
+from confsets_delta.function import Expansion
+from confsets_delta.grid import Grid
+from confsets_delta.layout import EXACT_ROWS, Layout, lay_out
+from confsets_delta.tuning import cross_validation, rounds
+
+# A penalty that suits prediction leaves a bias as large as the error, so we fit at a part of it.
+UNDERSMOOTHING = 0.1
+FULL_ACCURACY = 1e-13
+
+
+class Fit(cs.KernelFit):
+    function: Expansion
+
+    def __init__(self, loss: Loss, sample: cs.Sample, options: cs.FitOptions) -> None:
+        # Many inputs mean many features, and only then do threads pay.
+        self._small = sample.X.shape[1] <= 2 or len(sample.X) < 1500
+        with one_thread(self._small):
+            self._fit(loss, sample, options)
+
+    def _fit(self, loss: Loss, sample: cs.Sample, options: cs.FitOptions) -> None:
+        X, y = sample.X, sample.y
+        weights = np.ones(len(y)) if sample.weights is None else sample.weights
+        cells, kernel = cells_of(X, weights, sample.groups), options.kernel
+        automatic, plain = options.penalty == "auto", options.cov_type == "plugin"
+        tuned = None
+        if automatic or kernel.free or loss.adapts:
+            with one_thread():
+                tuned = rounds.tune(loss, sample, weights, options, cells)
+            loss, kernel, cells = tuned.loss, tuned.kernel, tuned.cells
+
+        start = None
+        if automatic:
+            assert tuned is not None
+            layout, tuned, start = _for_prior(tuned, sample, weights, options)
+            ridge = UNDERSMOOTHING * tuned.ridge
+            self.penalty = float(ridge / (2 * sample.nobs))
+        else:
+            penalties = np.atleast_1d(options.penalty).tolist()
+            signal = min(1 / min(penalties), 1e4 * sample.nobs)
+            layout = lay_out(X, cells.points, kernel, options, signal, FULL_ACCURACY)
+            self.penalty = penalties[0]
+            if len(penalties) > 1:
+                problem = solver.Problem(loss, layout.rows, y, weights)
+                self.penalty = cross_validation.best_penalty(problem, penalties, sample.groups, options.rng)
+            ridge = 2 * sample.nobs * self.penalty
+
+        rows = layout.rows
+        tolerance = 1e-3 if isinstance(rows, Grid) or len(y) > EXACT_ROWS else 1e-15
+        found = solver.solve(solver.Problem(loss, rows, y, weights), ridge, start, tolerance)
+        prior = tuned.noise / tuned.ridge if tuned and automatic and not plain else 0.0
+        self.bandwidth = kernel.narrowest * np.ones(X.shape[1])
+        box = np.array([[column.min(), column.max()] for column in X.T]).T
+        self._box, span = box, box[1] - box[0]
+        step = 0.02 * np.minimum(self.bandwidth, np.where(span > 0, span, np.inf))
+        self.function = Expansion(
+            found.coef, sample, weights, loss, rows.forget(), cells, step, prior > 0, plain
+        )
+        curvature = loss.derivatives(y, found.fitted)[1]
+        leverages = (curvature * rows.leverages(found.root)).clip(0, 1)
+        information = float(weights @ curvature)
+        del curvature
+        self._sandwich = Sandwich.of(self.function, rows, found, ridge, prior, leverages)
+        self.checks = diagnostics.of_fit(self.function, layout, found, leverages, information / ridge, tuned)
+        self.target = "the true function"
+        if not automatic or plain:
+            at = self.penalty if automatic else min(penalties)
+            self.target = f"the regularized function at penalty {at:.4g}, not the true function"
+
+    def infer(self, functional: cs.Functional) -> cs.Inference:
+        with one_thread(self._small):
+            linear = _checked(functional.linearise(self.function), self.function, functional)
+            inference = self._sandwich.infer(linear)
+            checks = diagnostics.of_functional(linear, self.function, self._box)
+        return replace(inference, checks=checks)
+
+
+def _for_prior(
+    tuned: rounds.Tuned, sample: cs.Sample, weights: Array, options: cs.FitOptions
+) -> tuple[Layout, rounds.Tuned, Array | None]:
+    """The features that the tuned prior needs, the prior as all the rows see it, and a start."""
+    X, y, cells = sample.X, sample.y, tuned.cells
+    # Directions that the penalty would remove anyway are dropped. Few inputs make it cheap to keep more.
+    margin = 1e-5 if X.shape[1] <= 2 and len(X) <= EXACT_ROWS else 1e-2
+    tolerance = max(margin * UNDERSMOOTHING / max(tuned.signal, 10), FULL_ACCURACY)
+    layout = lay_out(X, cells.points, tuned.kernel, options, tuned.signal, tolerance)
+    rows, start = layout.rows, None
+    problem = solver.Problem(tuned.loss, rows, y, weights)
+    if tuned.pilot is not None:
+        start = rounds.start_from(tuned.pilot, rows.features, UNDERSMOOTHING * tuned.ridge)
+    if cells.share < 1 and sample.groups is None and tuned.noise:
+        fitted = y if tuned.loss.quadratic else solver.solve(problem, tuned.ridge, start, 1.0).fitted
+        tuned = rounds.retuned(tuned, rows, y, weights, fitted)
+    return layout, tuned, start
+
+
+def _checked(linear: cs.Linearisation, function: Expansion, source: cs.Functional) -> cs.Linearisation:
+    value = np.atleast_1d(np.asarray(linear.value, dtype=float))
+    derivative = np.atleast_2d(np.asarray(linear.derivative, dtype=float))
+    name = type(source).__name__
+    if value.ndim != 1 or derivative.shape != (len(value), len(function.coef)):
+        raise cs.PluginError(
+            f"The functional {name} must give k values and a derivative of shape (k, "
+            f"{len(function.coef)}); it gave {value.shape} and {derivative.shape}."
+        )
+    if not (np.isfinite(value).all() and np.isfinite(derivative).all()):
+        raise cs.PluginError(f"The functional {name} is not finite at this fit.")
+    return replace(linear, value=value, derivative=derivative)

@@ -1,0 +1,91 @@
+"""Integrals of the fit over a box, given in the raw columns."""
+
+from typing import Any
+
+import numpy as np
+
+import confsets as cs
+from confsets.toolkit import Array
+from confsets_delta.function import Expansion, expansion
+from confsets_delta.functionals.base import NORM, OnScale, unseen_sum
+
+NODES = 2**14
+# The unseen part is a small correction that costs the square of the nodes.
+COARSE_NODES = 2**9
+
+
+def _unit_rule(d: int, nodes: int) -> tuple[Array, Array]:
+    """Gauss-Legendre panels on the unit cube, or Sobol' points in more than four dimensions."""
+    if d > 4:
+        from scipy.stats.qmc import Sobol
+
+        return Sobol(d, scramble=False).random(nodes) + 0.5 / nodes, np.full(nodes, 1 / nodes)
+    each = min(round(nodes ** (1 / d)), 2048)
+    panels = max(each // 16, 1)
+    x, w = np.polynomial.legendre.leggauss(each // panels)
+    x, w = ((np.arange(panels)[:, None] + (x + 1) / 2) / panels).ravel(), np.tile(w / 2 / panels, panels)
+    places = np.indices((len(x),) * d).reshape(d, -1).T
+    return x[places], w[places].prod(axis=1)
+
+
+class OverBox(OnScale):
+    def __init__(self, lower: Any, upper: Any, which: str) -> None:
+        super().__init__(which)
+        self.lower, self.upper = lower, upper
+
+    def _corner(self, fit: Expansion, given: Any, side: int) -> Array:
+        design = fit.sample.design
+        spans = [variable.span for variable in design.variables.values() if variable.span]
+        if len(spans) < len(design.variables):
+            raise cs.OptionError("An integral needs every input to be numeric.")
+        if given is None:
+            return np.array(spans)[:, side]
+        if np.isscalar(given):
+            given = [given] * len(spans)
+        if len(fit.encode(given)) != 1:
+            raise cs.OptionError("lower and upper must each be one point.")
+        return np.asarray(design.frame(given)[list(design.variables)].to_numpy(float)[0])
+
+    def box(self, fit: Expansion) -> Array:
+        box = np.array([self._corner(fit, self.lower, 0), self._corner(fit, self.upper, 1)])
+        if not (box[0] < box[1]).all():
+            raise cs.OptionError(f"lower must be below upper in every input; got {box.tolist()}.")
+        return box
+
+    def rule(self, fit: Expansion, nodes: int) -> tuple[Array, Array]:
+        low, high = self.box(fit)
+        points, weights = _unit_rule(len(low), nodes)
+        return fit.encode(low + (high - low) * points), np.prod(high - low) * weights[None]
+
+
+class Integral(OverBox):
+    """The integral of the fit from `lower` to `upper`; by default over the data's range."""
+
+    def __init__(self, lower: Any = None, upper: Any = None, which: str = "mean") -> None:
+        super().__init__(lower, upper, which)
+
+    def linearise(self, fit: cs.FittedFunction) -> cs.Linearisation:
+        fit = expansion(fit)
+        value, derivative, _ = self.weighted_sum(fit, *self.rule(fit, NODES))
+        X, weights = self.rule(fit, COARSE_NODES)
+        unseen = unseen_sum(fit, X, self.weighted_sum(fit, X, weights)[2])
+        return cs.Linearisation(value, derivative, ["integral"], unseen, points=fit.encode(self.box(fit)))
+
+
+class L2Norm(OverBox):
+    """The L² norm from `lower` to `upper` of the function in the RKHS, without the intercept."""
+
+    def __init__(self, lower: Any = None, upper: Any = None) -> None:
+        super().__init__(lower, upper, "linear")
+
+    def linearise(self, fit: cs.FittedFunction) -> cs.Linearisation:
+        fit = expansion(fit)
+        penalised = fit.rows.features.penalised
+        X, weights = self.rule(fit, NODES)
+        features = fit.features(X) * penalised
+        f = features @ fit.coef
+        value, derivative = weights @ f**2, 2 * (weights * f) @ features
+        X, weights = self.rule(fit, COARSE_NODES)
+        unseen = unseen_sum(fit, X, 2 * weights * (fit.features(X) @ (fit.coef * penalised)))
+        corners = fit.encode(self.box(fit))
+        return cs.Linearisation(value, derivative, ["L2 norm"], unseen, scale=NORM, points=corners)

@@ -1,0 +1,194 @@
+"""The built-in losses."""
+
+import copy
+from abc import abstractmethod
+from typing import Self
+
+import numpy as np
+
+import confsets as cs
+from confsets.toolkit import Array, expit, listed, number
+from confsets_delta.family import Loss
+
+
+def softplus(u: Array) -> Array:
+    return np.asarray(np.maximum(u, 0) + np.log1p(np.exp(-np.abs(u))))
+
+
+def _require_both_labels(y: Array, name: str) -> None:
+    if y.min() == y.max():
+        raise cs.DataError(
+            f"The response {name!r} has only one of its two values, so a kernel fit has no "
+            "optimum. ExactModel gives bounds for such data."
+        )
+
+
+class Squared(Loss):
+    """(y - t)²: the conditional mean."""
+
+    exponential_family = quadratic = True
+
+    def value(self, y: Array, t: Array) -> Array:
+        return np.asarray((y - t) ** 2)
+
+    def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
+        return 2 * (t - y), np.broadcast_to(2.0, y.shape)
+
+
+class Logistic(Loss):
+    """log(1 + exp(-yt)) with y = ±1: t is the log-odds."""
+
+    binary = exponential_family = exact_variance = linked = True
+
+    def value(self, y: Array, t: Array) -> Array:
+        return np.asarray(softplus(t) - y * t)
+
+    def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
+        prob = expit(t)
+        return prob - y, prob * (1 - prob)
+
+    def mean(self, t: Array, order: int = 0) -> Array:
+        prob = expit(t)
+        if order == 0:
+            return prob
+        variance = prob * expit(-t)
+        return np.asarray(variance if order == 1 else variance * (1 - 2 * prob))
+
+    def link(self, mean: Array) -> Array:
+        return np.asarray(np.log(mean) - np.log1p(-mean))
+
+    def start(self, y: Array, weights: Array) -> Array:
+        return np.full(len(y), self.link((weights @ y + 0.5) / (weights.sum() + 1)))
+
+    def validate(self, y: Array, name: str) -> None:
+        _require_both_labels(y, name)
+
+
+class Poisson(Loss):
+    """exp(t) - yt: t is the log of the mean. The errors allow for any dispersion."""
+
+    exponential_family = linked = True
+
+    def value(self, y: Array, t: Array) -> Array:
+        return np.asarray(self.mean(t) - y * t)
+
+    def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
+        mean = self.mean(t)
+        return mean - y, mean
+
+    def mean(self, t: Array, order: int = 0) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.exp(t))
+
+    def link(self, mean: Array) -> Array:
+        return np.asarray(np.log(mean))
+
+    def start(self, y: Array, weights: Array) -> Array:
+        return self.link((y + np.average(y, weights=weights)) / 2)
+
+    def validate(self, y: Array, name: str) -> None:
+        if y.min() < 0 or y.max() == 0:
+            raise cs.DataError(
+                f"A Poisson response must be 0 or more, and not all 0; {name!r} has "
+                f"{listed(np.unique(y), 3)}. Use family='squared'."
+            )
+
+
+class SmoothHinge(Loss):
+    """max(0, 1 - yt) with y = ±1, its corner rounded over `scale`. The fit is the margin t."""
+
+    binary = True
+
+    def __init__(self, scale: float = 0.5) -> None:
+        self.scale = number("scale", scale)
+
+    def value(self, y: Array, t: Array) -> Array:
+        return self.scale * softplus((1 - (2 * y - 1) * t) / self.scale)
+
+    def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
+        sign = 2 * y - 1
+        short = expit((1 - sign * t) / self.scale)
+        return -sign * short, short * (1 - short) / self.scale
+
+    def start(self, y: Array, weights: Array) -> Array:
+        return 2 * y - 1
+
+    def validate(self, y: Array, name: str) -> None:
+        _require_both_labels(y, name)
+
+
+class Rounded(Loss):
+    """A loss of the residual with corners rounded over `scale`, by default set from the noise."""
+
+    def __init__(self, scale: float | None = None) -> None:
+        self.scale = None if scale is None else number("scale", scale)
+        self.width, self.adapts = self.scale or 1.0, scale is None
+
+    @abstractmethod
+    def default_width(self, noise: float, count: float) -> float: ...
+
+    def adapted(self, residuals: Array, weights: Array) -> Self:
+        if not self.adapts:
+            return self
+        low, high = np.quantile(residuals, [0.25, 0.75], weights=weights, method="inverted_cdf")
+        # The interquartile range can be zero where the response has few values.
+        noise = max((high - low) / 1.349, 0.1 * np.average(np.abs(residuals - low), weights=weights))
+        twin = copy.copy(self)
+        twin.width = self.default_width(float(noise) or 1.0, float(weights.sum()))
+        return twin
+
+
+class LogCosh(Rounded):
+    """2σ log cosh((y - t) / 2σ), the paper's logistic loss for regression; σ is `scale`."""
+
+    def default_width(self, noise: float, count: float) -> float:
+        return 0.5 * noise
+
+    def value(self, y: Array, t: Array) -> Array:
+        u = (t - y) / self.width
+        return np.asarray(self.width * (2 * softplus(u) - u - 2 * np.log(2)))
+
+    def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
+        slope = np.tanh((t - y) / (2 * self.width))
+        return slope, (1 - slope**2) / (2 * self.width)
+
+
+class SmoothEpsilon(Rounded):
+    """max(0, |y - t| - epsilon), its corners rounded; `epsilon` is by default the rounding."""
+
+    def __init__(self, epsilon: float | None = None, scale: float | None = None) -> None:
+        super().__init__(scale)
+        self.epsilon = None if epsilon is None else number("epsilon", epsilon)
+
+    def default_width(self, noise: float, count: float) -> float:
+        return 0.4 * noise
+
+    def _excesses(self, y: Array, t: Array) -> tuple[Array, Array]:
+        epsilon = self.epsilon or self.width
+        return (t - y - epsilon) / self.width, (y - t - epsilon) / self.width
+
+    def value(self, y: Array, t: Array) -> Array:
+        above, below = self._excesses(y, t)
+        return np.asarray(self.width * (softplus(above) + softplus(below)))
+
+    def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
+        above, below = map(expit, self._excesses(y, t))
+        return above - below, (above * (1 - above) + below * (1 - below)) / self.width
+
+
+class SmoothPinball(Rounded):
+    """The pinball loss of a `quantile`, its corner rounded over a width that shrinks with n."""
+
+    def __init__(self, quantile: float = 0.5, scale: float | None = None) -> None:
+        super().__init__(scale)
+        self.quantile = number("quantile", quantile, 0, 1)
+
+    def default_width(self, noise: float, count: float) -> float:
+        return float(0.5 * noise * count**-0.2)
+
+    def value(self, y: Array, t: Array) -> Array:
+        return np.asarray(self.width * softplus((t - y) / self.width) - self.quantile * (t - y))
+
+    def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
+        above = expit((t - y) / self.width)
+        return above - self.quantile, above * (1 - above) / self.width

@@ -1,0 +1,110 @@
+"""The search for the bandwidths that the evidence favours."""
+
+import numpy as np
+
+from confsets.toolkit import Array, progress
+from confsets_delta.tuning.evidence import Evidence, vertex
+
+WIDEST = 1e4
+STEP = 0.5
+CORRELATIONS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
+# With one input the bandwidth is the smallest whose deviance is within this of the best.
+CAUTION = 0.0
+
+
+def narrowest(points: Array, scale: Array) -> Array:
+    """The smallest bandwidths that these points can resolve, in standard deviations."""
+    gaps = [np.diff(np.unique(column)) for column in (points / scale).T]
+    typical = np.array([np.median(gap) if len(gap) else 1.0 for gap in gaps])
+    if points.shape[1] > 1:
+        bulk = np.subtract(*np.quantile(points / scale, [0.9, 0.1], axis=0))
+        typical = np.maximum(typical, np.minimum(bulk, 3) / np.sqrt(len(points)) / 2)
+    return np.exp(np.round(np.log(np.minimum(typical, 1.0)), 2))
+
+
+def search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
+    """The best bandwidths in standard deviations, with clusters' correlation set on the way."""
+    if evidence.working.groups is None:
+        return _search(evidence, lowest, start)
+    # Starting from none, a narrow kernel would take the clusters' effects for signal.
+    evidence.correlate(1.0)
+    widths = _search(evidence, lowest, start)
+    deviances = []
+    for correlation in CORRELATIONS:
+        evidence.correlate(correlation)
+        deviances.append(evidence.peak(widths).deviance)
+    evidence.correlate(CORRELATIONS[int(np.argmin(deviances))])
+    return _search(evidence, lowest, widths)
+
+
+def _search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
+    d = len(lowest)
+    if not evidence.kernel.free or not evidence.size:
+        return np.ones(d)
+    if d == 1:
+        return _scan(evidence, float(lowest[0]), start)
+    if start is None:
+        trials = [np.maximum(width * np.sqrt(d), lowest) for width in (1.2, 0.5, 0.2)[: 2 + (d == 2)]]
+        start = min(trials, key=lambda widths: evidence.peak(widths).deviance)
+    return _descend(evidence, lowest, start)
+
+
+def _scan(evidence: Evidence, lowest: float, start: Array | None) -> Array:
+    """One input: walk a ladder of bandwidths down until the deviance is hopeless."""
+    heights: dict[int, float] = {}
+    bottom, top = int(np.ceil(np.log(lowest) / STEP)), int(np.log(WIDEST) / STEP)
+
+    def height(rung: int) -> float:
+        if not bottom <= rung <= top:
+            return np.inf
+        if rung not in heights:
+            heights[rung] = evidence.peak(np.exp([STEP * rung])).deviance
+        return heights[rung]
+
+    if start is None:
+        for rung in range(2, bottom - 1, -2):
+            if height(rung) > min(heights.values()) + 12 and rung <= -4:
+                break
+    best = min(heights, key=heights.__getitem__) if start is None else round(np.log(start[0]) / STEP)
+    best = max(best, bottom)
+    while (lower := min(best, best - 1, best + 1, key=height)) != best:
+        best = lower
+    around = np.array([height(best + step) for step in (-1, 0, 1)])
+    place = best + vertex(around)
+    if CAUTION:
+        level = height(best) + CAUTION
+        rung = min(r for r in heights if heights[r] <= level)
+        while height(rung - 1) <= level:
+            rung -= 1
+        place = rung - np.sqrt((level - height(rung)) / (height(rung - 1) - height(rung))) if rung == best else rung - (level - height(rung)) / (height(rung - 1) - height(rung))
+    return np.exp([STEP * place])
+
+
+def _descend(evidence: Evidence, lowest: Array, start: Array) -> Array:
+    """Several inputs: quasi-Newton steps on the log bandwidths, until they stop paying."""
+    low, high = np.log(lowest), np.log(WIDEST)
+    here = np.clip(np.log(start), low, high)
+    height, gradient = evidence.with_gradient(here)
+    inverse = np.diag(0.7 / np.maximum(np.abs(gradient), 7))
+    for _ in progress(range(30 + 2 * len(here)), "tuning"):
+        blocked = ((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0))
+        step = -(inverse @ (gradient * ~blocked)) * ~blocked
+        if -(gradient @ step) < 0.15 and np.abs(gradient * ~blocked).max() < 1.5:
+            break
+        step /= max(np.abs(step).max() / 1.2, 1)
+        for size in (1, 0.3, 0.08):
+            there = np.clip(here + size * step, low, high)
+            new_height, new_gradient = evidence.with_gradient(there)
+            if new_height < height:
+                break
+        else:
+            break
+        moved, change = there - here, new_gradient - gradient
+        if (bend := moved @ change) > 1e-3 * np.linalg.norm(moved) * np.linalg.norm(change):
+            shear = np.eye(len(here)) - np.outer(moved, change) / bend
+            stretch = max(bend / (change @ inverse @ change), 1)
+            inverse = shear @ inverse @ shear.T * min(stretch, 3) + np.outer(moved, moved) / bend
+        else:
+            inverse *= 3
+        here, height, gradient = there, new_height, new_gradient
+    return np.asarray(np.exp(here))
