@@ -46,6 +46,7 @@ class Sandwich:
     clusters: Array | None
     prior: float
     variances: Array | None
+    unrest: float
 
     @classmethod
     def of(
@@ -68,10 +69,14 @@ class Sandwich:
                 scores = first = first / np.maximum(1 - leverages, 1e-9)
             whole, total = rows.gram(weights * first**2), rows.project(weights * first)
             meat = whole - np.outer(total, total) / weights.sum()
+        unrest = 1.0
+        if not loss.exponential_family:  # the curvature depends on the response, so H is noisy too
+            spread = weights @ second**2 * weights.sum() / (weights @ second) ** 2 - 1
+            unrest = max(1.0, 2 * float(spread))
         # The estimate's bias is -H⁻¹ · ridge · coef, and the prior says how large coef is.
         diagonal = prior * ridge**2 * rows.features.penalised
         filling = _root(meat + np.diag(diagonal), whole.diagonal() + diagonal)
-        return cls(function, ridge, found.root, filling, scores, clusters, prior, variances)
+        return cls(function, ridge, found.root, filling, scores, clusters, prior, variances, unrest)
 
     def infer(self, linear: cs.Linearisation) -> cs.Inference:
         sources = solver.solve_with(self.hessian, linear.derivative.T).T
@@ -88,7 +93,7 @@ class Sandwich:
         df = cs.DegreesOfFreedom()
         if self.variances is not None:
             bias = np.sqrt(self.prior) * self.ridge
-            df = Satterthwaite(function=self.function, variances=self.variances, sources=sources, bias=bias, unseen=unseen)
+            df = Satterthwaite(function=self.function, variances=self.variances, sources=sources, bias=bias, unseen=unseen, unrest=self.unrest)
         names = linear.names or [f"value {j + 1}" for j in range(len(root))]
         resolution = PRIOR_RESOLUTION if self.prior else 1e-10
         return cs.Inference(linear.value, root, names, df, independent, linear.scale, resolution)

@@ -15,8 +15,6 @@ from confsets_delta.grid import Grid
 from confsets_delta.layout import EXACT_ROWS, Layout, lay_out
 from confsets_delta.tuning import cross_validation, rounds
 
-# A penalty that suits prediction leaves a bias as large as the error, so we fit at a part of it.
-UNDERSMOOTHING = 0.1
 FULL_ACCURACY = 1e-13
 
 
@@ -44,7 +42,7 @@ class Fit(cs.KernelFit):
         if automatic:
             assert tuned is not None
             layout, tuned, start = _for_prior(tuned, sample, weights, options)
-            ridge = UNDERSMOOTHING * tuned.ridge
+            ridge = tuned.fit_ridge
             self.penalty = float(ridge / (2 * sample.nobs))
         else:
             penalties = np.atleast_1d(options.penalty).tolist()
@@ -93,12 +91,12 @@ def _for_prior(
     X, y, cells = sample.X, sample.y, tuned.cells
     # Directions that the penalty would remove anyway are dropped. Few inputs make it cheap to keep more.
     margin = 1e-5 if X.shape[1] <= 2 and len(X) <= EXACT_ROWS else 1e-2
-    tolerance = max(margin * UNDERSMOOTHING / max(tuned.signal, 10), FULL_ACCURACY)
+    tolerance = max(margin * tuned.fit_ridge / tuned.ridge / max(tuned.signal, 10), FULL_ACCURACY)
     layout = lay_out(X, cells.points, tuned.kernel, options, tuned.signal, tolerance)
     rows, start = layout.rows, None
     problem = solver.Problem(tuned.loss, rows, y, weights)
     if tuned.pilot is not None:
-        start = rounds.start_from(tuned.pilot, rows.features, UNDERSMOOTHING * tuned.ridge)
+        start = rounds.start_from(tuned.pilot, rows.features, tuned.fit_ridge)
     if cells.share < 1 and sample.groups is None and tuned.noise:
         fitted = y if tuned.loss.quadratic else solver.solve(problem, tuned.ridge, start, 1.0).fitted
         tuned = rounds.retuned(tuned, rows, y, weights, fitted)

@@ -16,13 +16,17 @@ from confsets_delta.function import Expansion
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Satterthwaite(cs.DegreesOfFreedom):
-    """`variances` are those of L' in each cell. The prior's `bias` and `unseen` count as known."""
+    """`variances` are those of L' in each cell. The prior's `bias` and `unseen` count as known.
+
+    `unrest` is how many times noisier the estimate is than for normal errors and a known Hessian.
+    """
 
     function: Expansion
     variances: Array
     sources: Array
     bias: float
     unseen: Array
+    unrest: float
 
     def mapped(self, matrix: Array) -> Self:
         return replace(self, sources=matrix @ self.sources, unseen=matrix**2 @ self.unseen)
@@ -49,7 +53,7 @@ class Satterthwaite(cs.DegreesOfFreedom):
                 found[part] = counts @ squares**2
             else:
                 found[part] = (_by_cluster(groups, counts[:, None] * squares) ** 2).sum(axis=0)
-        return np.asarray(1 / np.clip(found, 1 / self._most(), 1))
+        return np.asarray(1 / np.clip(self.unrest * found, 1 / self._most(), 1))
 
     def joint(self) -> float:
         noise, counts = self._noise()
@@ -64,7 +68,7 @@ class Satterthwaite(cs.DegreesOfFreedom):
             loadings *= np.sqrt(counts)[:, None]
             shares = [loadings[groups == g].T @ loadings[groups == g] for g in range(groups.max() + 1)]
             wobble = sum(np.trace(share) ** 2 + (share**2).sum() for share in shares)
-        return float(1 / np.clip(wobble / (k * (k + 1)), 1 / self._most(), 1))
+        return float(1 / np.clip(self.unrest * wobble / (k * (k + 1)), 1 / self._most(), 1))
 
 
 def _by_cluster(groups: Array, values: Array) -> Array:

@@ -12,12 +12,11 @@ import numpy as np
 import confsets as cs
 from confsets.toolkit import Array
 from confsets_delta.cells import evenly
+from confsets_delta.tuning import caution
 
 MOST_RANK = 400
 # The prior's variance over that of the mean of all the rows: the range that the ridge may span.
 SIGNALS = np.exp(np.arange(np.log(1e-2), np.log(1e12), 0.5))
-SLOPE_FLOOR = 1.0
-CURVATURE_FLOOR = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +92,7 @@ class Peak:
     ridge: float
     noise: float
     at_edge: bool
+    edf: float
 
 
 def best_ridge(
@@ -107,7 +107,7 @@ def best_ridge(
     """Search the ridge, given the features' Gram eigenvalues and their products with the response.
 
     `total` is the response's sum of squares, on `count` degrees of freedom. The deviance is
-    raised by `stiffness` over the signal; see `floors`.
+    raised by `stiffness` over the signal; see `caution.floors`.
     """
 
     def profile(signals: Array) -> tuple[Array, Array]:
@@ -122,27 +122,15 @@ def best_ridge(
         for step in (0.5, 0.1):
             signal *= np.exp(step * vertex(profile(signal * np.exp([-step, 0, step]))[0]))
     (deviance,), (left,) = profile(np.array([signal]))
-    return Peak(deviance, information / signal, noise or left / count, best == len(SIGNALS) - 1)
+    ridge = information / signal
+    edf = float((spread / (spread + ridge)).sum())
+    return Peak(deviance, ridge, noise or left / count, best == len(SIGNALS) - 1, edf)
 
 
 def vertex(heights: Array) -> float:
     """Where a parabola through heights at -1, 0 and 1 is lowest, within that range."""
     bend = heights[0] - 2 * heights[1] + heights[2]
     return float(np.clip((heights[0] - heights[2]) / (2 * bend), -1, 1)) if 0 < bend < np.inf else 0.0
-
-
-def floors(widths: Array) -> tuple[float, Array]:
-    """A prior against fits that rule out slopes or bends too faint for the data to show.
-
-    Left alone, the likelihood drops such an effect, and its interval shrinks to a point at zero.
-    With widths in standard deviations, the prior's variance of a slope over the estimate's is
-    signal / width², and of a bend about signal · (Σ width⁻²)². The deviance gains their inverses.
-    Returns that gain times the signal, and its derivative in the log widths.
-    """
-    sharpness = (widths**-2.0).sum()
-    bend = CURVATURE_FLOOR / sharpness**2
-    value = SLOPE_FLOOR * (widths**2).sum() + bend
-    return float(value), 2 * SLOPE_FLOOR * widths**2 + 4 * bend / (sharpness * widths**2)
 
 
 class Evidence:
@@ -186,6 +174,13 @@ class Evidence:
         found = self._evaluate(widths, False)[0]
         return replace(found, ridge=found.ridge * self.mass, noise=found.noise * self.unit)
 
+    def spread(self, widths: Array, depth: float) -> Array:
+        """The Gram eigenvalues in the data's own units, down to `depth` times the last ridge."""
+        kernel = self.kernel.scaled(self.origin, self.scale * widths)
+        factor = kernel.factor(self.candidates, max(0.3 * depth / self.signal, 1e-13), MOST_RANK)
+        features = self.working.whitened(factor.features(self.working.points))
+        return np.asarray(np.linalg.eigvalsh(features.T @ features).clip(0) * self.mass)
+
     def with_gradient(self, log_widths: Array) -> tuple[float, Array]:
         peak, gradient = self._evaluate(np.exp(log_widths), True)
         return peak.deviance, gradient
@@ -194,7 +189,7 @@ class Evidence:
         gradient = np.zeros(len(widths))
         if not self.varying.any():
             return 0.0, gradient
-        value, gradient[self.varying] = floors(widths[self.varying])
+        value, gradient[self.varying] = caution.floors(widths[self.varying])
         return value, gradient
 
     def _evaluate(self, widths: Array, with_gradient: bool) -> tuple[Peak, Array]:
@@ -202,7 +197,7 @@ class Evidence:
         kernel = self.kernel.scaled(self.origin, self.scale * widths)
         size = float(kernel.diagonal(self.candidates).mean())
         if not size < 1e30:  # an exponential kernel at a small bandwidth
-            return Peak(1e30, 1.0, 1.0, True), np.zeros(len(widths))
+            return Peak(1e30, 1.0, 1.0, True, 0.0), np.zeros(len(widths))
         response = working.whitened(working.response[:, None])[:, 0]
         stiffness, stiffening = self.stiffness(widths)
         while True:
@@ -224,7 +219,8 @@ class Evidence:
             self.signal = working.information * (size or 1.0) / peak.ridge
             if tolerance * self.signal < 2 or tolerance == 1e-13:
                 break
-        peak = replace(peak, deviance=peak.deviance + working.log_determinant)
+        cost, slope = caution.narrowness(widths)
+        peak = replace(peak, deviance=peak.deviance + working.log_determinant + cost)
         if not with_gradient:
             return peak, stiffening
 
@@ -242,7 +238,7 @@ class Evidence:
             factor.pivots,
             np.vstack([2 * outer, -inner]),
         )
-        return peak, gradient + stiffening / self.signal
+        return peak, gradient + slope + stiffening / self.signal
 
 
 def _rounded(values: Array) -> Array:

@@ -11,12 +11,15 @@ from confsets_delta.cells import Cells, cells_of
 from confsets_delta.family import Loss
 from confsets_delta.layout import lay_out
 from confsets_delta.rows import Features, Rows
+from confsets_delta.tuning import caution
 from confsets_delta.tuning import widths as bandwidths
 from confsets_delta.tuning.evidence import Evidence, Working, best_ridge
 
 MOST_ROUNDS = 5
 # With fewer distinct inputs than this, the noise is also measured among rows that share one.
 FEW_POINTS = 30
+# Past this, the fixed share of the ridge already adds more than `caution.relaxed` asks for.
+MANY_PARAMETERS = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class Tuned:
     kernel: cs.Kernel
     cells: Cells
     ridge: float
+    fit_ridge: float
     noise: float
     signal: float
     stiffness: float
@@ -104,12 +108,21 @@ def _tune(
         fitted = solver.solve(problem, peak.ridge, start, 0.1).fitted
         loss = loss.adapted(y - fitted, pilot_weights)
     assert widths is not None
-    pilot = None if loss.quadratic else working
     narrow = options.kernel.free and bool(((widths < 2.5 * lowest) & (lowest < 0.2)).any())
+    if options.kernel.free and ((cautious := caution.narrowed(widths, peak.edf + 1, evidence.signal)) < widths).any():
+        widths = np.maximum(cautious, lowest)
+        peak, kernel = evidence.peak(widths), options.kernel.scaled(origin, scale * widths)
+    fit_ridge = caution.UNDERSMOOTHING * peak.ridge
+    if peak.edf < MANY_PARAMETERS:
+        # Where every label is alike, a far smaller ridge would only send the log-odds off.
+        least = max(1e-2 if loss.binary else 1e-5, evidence.signal * 1e-12)
+        spread, lines = evidence.spread(widths, least), int(evidence.varying.sum())
+        fit_ridge = caution.relaxed(peak.ridge, spread, lines, pilot_weights.sum() - 1, min(least, 0.5))
+    pilot = None if loss.quadratic else working
     signal = working.weights.sum() / cells.share / peak.ridge
     stiffness = evidence.stiffness(widths)[0]
     noise = peak.noise if evidence.size or working.within[0] else 0.0
-    return Tuned(loss, kernel, cells, peak.ridge, noise, signal, stiffness, pilot, narrow, peak.at_edge)
+    return Tuned(loss, kernel, cells, peak.ridge, fit_ridge, noise, signal, stiffness, pilot, narrow, peak.at_edge)
 
 
 def _quadratic(loss: Loss, y: Array, weights: Array, fitted: Array) -> tuple[Array, Array]:
@@ -156,4 +169,5 @@ def retuned(tuned: Tuned, rows: Rows, y: Array, weights: Array, fitted: Array) -
     known = 1.0 if tuned.loss.exact_variance else None
     total, count = float(curvature @ response**2), weights.sum() - rows.features.intercept
     peak = best_ridge(spread.clip(0), pulls @ turn, total, count, known, information, tuned.stiffness)
-    return replace(tuned, ridge=peak.ridge, noise=peak.noise, signal=information / peak.ridge)
+    fit_ridge = peak.ridge * tuned.fit_ridge / tuned.ridge
+    return replace(tuned, ridge=peak.ridge, fit_ridge=fit_ridge, noise=peak.noise, signal=information / peak.ridge)

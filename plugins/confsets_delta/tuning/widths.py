@@ -8,8 +8,6 @@ from confsets_delta.tuning.evidence import Evidence, vertex
 WIDEST = 1e4
 STEP = 0.5
 CORRELATIONS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
-# With one input the bandwidth is the smallest whose deviance is within this of the best.
-CAUTION = 0.0
 
 
 def narrowest(points: Array, scale: Array) -> Array:
@@ -43,10 +41,18 @@ def _search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
         return np.ones(d)
     if d == 1:
         return _scan(evidence, float(lowest[0]), start)
-    if start is None:
-        trials = [np.maximum(width * np.sqrt(d), lowest) for width in (1.2, 0.5, 0.2)[: 2 + (d == 2)]]
-        start = min(trials, key=lambda widths: evidence.peak(widths).deviance)
-    return _descend(evidence, lowest, start)
+    if start is not None:
+        return _descend(evidence, lowest, start)[0]
+    trials = [np.maximum(width * np.sqrt(d), lowest) for width in (1.2, 0.5, 0.2)[: 2 + (d == 2)]]
+    start = min(trials, key=lambda widths: evidence.peak(widths).deviance)
+    widths, height = _descend(evidence, lowest, start)
+    # An input with a wavy effect looks idle to a wide kernel, and no small step reveals it.
+    for j in progress(np.flatnonzero(lowest < 0.6), "tuning"):
+        if widths[j] > 2:
+            trial = np.where(np.arange(d) == j, max(0.6, lowest[j]), widths * np.where(widths > 2, 1.5, 1))
+            if evidence.peak(trial).deviance < height + 4:
+                widths, height = min((widths, height), _descend(evidence, lowest, trial), key=lambda pair: pair[1])
+    return widths
 
 
 def _scan(evidence: Evidence, lowest: float, start: Array | None) -> Array:
@@ -70,17 +76,10 @@ def _scan(evidence: Evidence, lowest: float, start: Array | None) -> Array:
     while (lower := min(best, best - 1, best + 1, key=height)) != best:
         best = lower
     around = np.array([height(best + step) for step in (-1, 0, 1)])
-    place = best + vertex(around)
-    if CAUTION:
-        level = height(best) + CAUTION
-        rung = min(r for r in heights if heights[r] <= level)
-        while height(rung - 1) <= level:
-            rung -= 1
-        place = rung - np.sqrt((level - height(rung)) / (height(rung - 1) - height(rung))) if rung == best else rung - (level - height(rung)) / (height(rung - 1) - height(rung))
-    return np.exp([STEP * place])
+    return np.exp([STEP * (best + vertex(around))])
 
 
-def _descend(evidence: Evidence, lowest: Array, start: Array) -> Array:
+def _descend(evidence: Evidence, lowest: Array, start: Array) -> tuple[Array, float]:
     """Several inputs: quasi-Newton steps on the log bandwidths, until they stop paying."""
     low, high = np.log(lowest), np.log(WIDEST)
     here = np.clip(np.log(start), low, high)
@@ -107,4 +106,4 @@ def _descend(evidence: Evidence, lowest: Array, start: Array) -> Array:
         else:
             inverse *= 3
         here, height, gradient = there, new_height, new_gradient
-    return np.asarray(np.exp(here))
+    return np.exp(here), height

@@ -1,0 +1,58 @@
+"""How the fit departs from plain marginal likelihood, so that its intervals cover.
+
+The constants were set on the shapes of tests/studies/kernel_shapes.py.
+"""
+
+import numpy as np
+
+from confsets.toolkit import Array
+
+UNDERSMOOTHING = 0.2
+MOST_EXTRA = 2.75
+# The deviance charged for each factor e by which a bandwidth is below one standard deviation.
+NARROW_COST = 3.0
+
+
+def floors(widths: Array) -> tuple[float, Array]:
+    """A prior against fits that rule out slopes or bends too faint for the data to show.
+
+    Left alone, the likelihood drops such an effect, and its interval shrinks to a point at zero.
+    With widths in standard deviations, the prior's variance of a slope over the estimate's is
+    signal / width², and of a bend about signal · (Σ width⁻²)². The deviance gains their inverses.
+    Returns that gain times the signal, and its derivative in the log widths.
+    """
+    sharpness = (widths**-2.0).sum()
+    bend = sharpness**-2
+    return float((widths**2).sum() + bend), 2 * widths**2 + 4 * bend / (sharpness * widths**2)
+
+
+def narrowness(widths: Array) -> tuple[float, Array]:
+    """A prior against narrow kernels, which pure noise would otherwise often get."""
+    ratios = widths**-3.0
+    return float(NARROW_COST / 3 * np.log1p(ratios).sum()), -NARROW_COST * ratios / (1 + ratios)
+
+
+def narrowed(widths: Array, edf: float, signal: float) -> Array:
+    """The bandwidths to fit at, given those that predict best."""
+    if len(widths) == 1:
+        # A fit this flexible usually has one sharp feature, and the likelihood's compromise
+        # between it and the rest of the curve is too wide for it.
+        return np.asarray(widths * np.exp(-0.3 * np.clip((edf - 8) / 8, 0, 1)))
+    # A smaller ridge frees mostly the narrowest input. One that matters but looks straight has the
+    # least certain bandwidth, and too wide a one hides its bends. An idle input is left alone.
+    matters = signal / (signal + 10 * widths**2)
+    return np.asarray(widths * np.exp(-1.2 * matters * widths / (widths + 1.4)))
+
+
+def relaxed(ridge: float, spread: Array, lines: int, count: float, least: float) -> float:
+    """The ridge to fit at, given the one that predicts best and the features' Gram eigenvalues.
+
+    The best predictor's bias is as large as its error. A fixed share of its ridge cures that
+    where eigenvalues fall slowly, but a wide smooth kernel's fall so fast that it adds almost no
+    flexibility. So a fit that bends, beyond its `lines` slopes, also gains degrees of freedom.
+    """
+    ridges = ridge * np.geomspace(1, least, 60)
+    edf = (spread / (spread + ridges[:, None])).sum(axis=1)
+    extra = min(0.2 + 1.6 * max(edf[0] - lines - 0.3, 0), MOST_EXTRA, (count - edf[0]) / 4)
+    reached = np.exp(np.interp(edf[0] + extra, edf, np.log(ridges)))
+    return float(min(UNDERSMOOTHING * ridge, reached))

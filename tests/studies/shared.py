@@ -1,0 +1,38 @@
+"""What the studies share: their options, their tables, and Hable's regression function."""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+
+
+def options(description, reps):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--reps", type=int, default=reps, help="runs a cell")
+    parser.add_argument("--jobs", type=int, default=-1, help="joblib workers")
+    parser.add_argument("--only", default="", help="run only the parts whose name holds this")
+    return parser.parse_args()
+
+
+def show(rows, digits=3):
+    """Print a list of dicts as a Markdown table."""
+    table = pd.DataFrame(rows).map(lambda v: f"{v:.{digits}g}" if isinstance(v, float) else str(v))
+    for cells in [table.columns, ["---"] * table.shape[1], *table.to_numpy()]:
+        print("| " + " | ".join(cells) + " |")
+    print(flush=True)
+
+
+def covers(bounds, truth):
+    bounds = np.asarray(bounds)
+    return (bounds[:, 0] <= truth) & (truth <= bounds[:, 1])
+
+
+def hable(X):
+    """f₀ of the paper's simulations; a second input adds sin 1.5x₂, and further ones nothing."""
+    x = X[:, 0]
+    f = np.log(x + 2) + 0.7 * np.sin(3 * x) + 0.7 * np.cos(2 * x)
+    return f + np.sin(1.5 * X[:, 1]) if X.shape[1] > 1 else f
+
+
+def hable_inputs(rng, n, d):
+    return np.column_stack([rng.uniform(0, 5, n), rng.uniform(-1, 1, (n, d - 1))])
