@@ -12,7 +12,7 @@ from confsets.toolkit import Array, compiled
 
 # By the number of inputs: how many distinct ones are kept as they are, and the bins an axis past that.
 MOST_DISTINCT = {1: 256, 2: 1024}
-BINS = {1: 256, 2: 32}
+BINS = {1: 256, 2: 28}
 SUBSET = 1000
 CLUSTERED_SUBSET = 3000
 # Keeps an edge between bins from falling on round numbers, where rounding would pick the side.
@@ -115,21 +115,23 @@ def _bins(X: Array, axes: list[Array], count: int) -> Array:
             marks = values[evenly(len(values), 8 * count)]
             position = np.linspace(0, 1, len(marks)) + (marks - marks[0]) / np.ptp(marks)
             edges = marks[1:][np.diff(np.floor(position * (count - 1) / 2 + OFFSET)) > 0]
-        padded = np.full(2 ** len(edges).bit_length(), np.inf)
+        padded = np.full((len(edges) // 16 + 1) * 16, np.inf)
         padded[: len(edges)] = edges
         if len(X) < 20_000:  # not worth numba's import
             place = place * (len(edges) + 1) + np.searchsorted(edges, X[:, j], side="right")
         else:
-            _locate(X, j, padded, len(edges) + 1, place)
+            _locate(X, j, padded.reshape(-1, 16), len(edges) + 1, place)
     return place
 
 
 @compiled
 def _locate(X: Array, j: int, edges: Array, count: int, place: Array) -> None:
-    """A binary search without branches, which is five times faster than NumPy's."""
+    """Count the edges at or below each value, with no branch: far faster than a binary search."""
+    ends = edges[:-1, -1].copy()
     for i in range(len(X)):
-        x, found, step = X[i, j], 0, len(edges) // 2
-        while step:
-            found += step * (edges[found + step - 1] <= x)
-            step //= 2
-        place[i] = place[i] * count + found
+        x, row, found = X[i, j], 0, 0
+        for a in range(len(ends)):
+            row += ends[a] <= x
+        for a in range(16):
+            found += edges[row, a] <= x
+        place[i] = place[i] * count + 16 * row + found

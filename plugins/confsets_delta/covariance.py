@@ -50,10 +50,16 @@ class Sandwich:
 
     @classmethod
     def of(
-        cls, function: Expansion, rows: Rows, found: solver.Solution, ridge: float, prior: float, leverages: Array
+        cls,
+        function: Expansion,
+        rows: Rows,
+        found: solver.Solution,
+        ridge: float,
+        prior: float,
+        leverages: Array,
     ) -> Self:
         sample, weights, loss = function.sample, function.weights, function.loss
-        first, second = loss.derivatives(sample.y, found.fitted)
+        first, second = found.first, found.second
         scores: Array | None = first
         clusters = None
         variances = None if function.plain else _variances(function, first, second)
@@ -93,7 +99,14 @@ class Sandwich:
         df = cs.DegreesOfFreedom()
         if self.variances is not None:
             bias = np.sqrt(self.prior) * self.ridge
-            df = Satterthwaite(function=self.function, variances=self.variances, sources=sources, bias=bias, unseen=unseen, unrest=self.unrest)
+            df = Satterthwaite(
+                function=self.function,
+                variances=self.variances,
+                sources=sources,
+                bias=bias,
+                unseen=unseen,
+                unrest=self.unrest,
+            )
         names = linear.names or [f"value {j + 1}" for j in range(len(root))]
         resolution = PRIOR_RESOLUTION if self.prior else 1e-10
         return cs.Inference(linear.value, root, names, df, independent, linear.scale, resolution)
@@ -107,12 +120,18 @@ class Sandwich:
         shares = weights / weights.sum()
         cross = np.zeros((len(sources),) * 2)
         if self.clusters is not None and groups is not None:
-            sums = np.array([np.bincount(groups[rows], shares * t, len(self.clusters)) for t in terms.T])
+            sums = np.array(
+                [np.bincount(groups[rows], shares * t, len(self.clusters)) for t in terms.T]
+            )
             own, cross = sums @ sums.T, sources @ self.clusters.T @ sums.T
         else:
             own = (terms.T * shares) @ terms / weights.sum()
             if self.scores is not None:
-                used = function.rows if linear.rows is None else Rows(function.rows.features, function.sample.X[rows])
+                used = (
+                    function.rows
+                    if linear.rows is None
+                    else Rows(function.rows.features, function.sample.X[rows])
+                )
                 cross = sources @ used.project(terms.T * (shares * self.scores[rows])).T
         return np.asarray(own - cross - cross.T)
 
@@ -139,12 +158,16 @@ def _cluster_scores(function: Expansion, root: Array, first: Array, second: Arra
         if not function.plain:
             bent = whitened * np.sqrt(weights[rows] * second[rows])
             if len(rows) < len(root):
-                score += bent @ np.linalg.solve((1 + 1e-9) * np.eye(len(rows)) - bent.T @ bent, score @ bent)
+                score += bent @ np.linalg.solve(
+                    (1 + 1e-9) * np.eye(len(rows)) - bent.T @ bent, score @ bent
+                )
             else:
                 score = np.linalg.solve((1 + 1e-9) * np.eye(len(root)) - bent @ bent.T, score)
         scores[cluster] = score
     scores = scores @ root.T
-    return np.asarray(scores - np.outer(np.bincount(groups, weights) / weights.sum(), scores.sum(axis=0)))
+    return np.asarray(
+        scores - np.outer(np.bincount(groups, weights) / weights.sum(), scores.sum(axis=0))
+    )
 
 
 def _root(matrix: Array, sizes: Array) -> Array:

@@ -30,7 +30,9 @@ def of_fit(
     edf = float(function.weights @ leverages)
     omitted = min(layout.left_out * signal, sample.nobs - edf)
     checks = [
-        cs.Check("convergence", found.steps, "Newton steps taken; a fit that fails raises an error."),
+        cs.Check(
+            "convergence", found.steps, "Newton steps taken; a fit that fails raises an error."
+        ),
         _check(
             "effective degrees of freedom",
             edf,
@@ -74,11 +76,15 @@ def of_fit(
             "than the data can show.",
         }
         fine = "The tuning ended inside its range."
-        checks.append(_check("tuning at the edge", edge or "no", not edge, fine, trouble.get(edge, "")))
+        checks.append(
+            _check("tuning at the edge", edge or "no", not edge, fine, trouble.get(edge, ""))
+        )
     if sample.groups is not None:
         count = int(sample.groups.max()) + 1
         trouble_text = "So few clusters give a poor estimate of the covariance."
-        checks.append(_check("clusters", count, count >= FEW_CLUSTERS, "Independent units.", trouble_text))
+        checks.append(
+            _check("clusters", count, count >= FEW_CLUSTERS, "Independent units.", trouble_text)
+        )
     return checks
 
 

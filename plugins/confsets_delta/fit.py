@@ -51,7 +51,9 @@ class Fit(cs.KernelFit):
             self.penalty = penalties[0]
             if len(penalties) > 1:
                 problem = solver.Problem(loss, layout.rows, y, weights)
-                self.penalty = cross_validation.best_penalty(problem, penalties, sample.groups, options.rng)
+                self.penalty = cross_validation.best_penalty(
+                    problem, penalties, sample.groups, options.rng
+                )
             ridge = 2 * sample.nobs * self.penalty
 
         rows = layout.rows
@@ -65,12 +67,13 @@ class Fit(cs.KernelFit):
         self.function = Expansion(
             found.coef, sample, weights, loss, rows.forget(), cells, step, prior > 0, plain
         )
-        curvature = loss.derivatives(y, found.fitted)[1]
-        leverages = (curvature * rows.leverages(found.root)).clip(0, 1)
-        information = float(weights @ curvature)
-        del curvature
+        leverages = rows.leverages(found.root)
+        np.clip(np.multiply(leverages, found.second, out=leverages), 0, 1, out=leverages)
+        information = float(weights @ found.second)
         self._sandwich = Sandwich.of(self.function, rows, found, ridge, prior, leverages)
-        self.checks = diagnostics.of_fit(self.function, layout, found, leverages, information / ridge, tuned)
+        self.checks = diagnostics.of_fit(
+            self.function, layout, found, leverages, information / ridge, tuned
+        )
         self.target = "the true function"
         if not automatic or plain:
             at = self.penalty if automatic else min(penalties)
@@ -89,8 +92,12 @@ def _for_prior(
 ) -> tuple[Layout, rounds.Tuned, Array | None]:
     """The features that the tuned prior needs, the prior as all the rows see it, and a start."""
     X, y, cells = sample.X, sample.y, tuned.cells
-    # Directions that the penalty would remove anyway are dropped. Few inputs make it cheap to keep more.
-    margin = 1e-5 if X.shape[1] <= 2 and len(X) <= EXACT_ROWS else 1e-2
+    # Directions that the penalty would remove anyway are dropped, up to about `margin` degrees of
+    # freedom. What they would add is noise, and the more flexible the fit, the less that shows.
+    margin = 1e-5 if len(X) <= EXACT_ROWS else 0.01
+    if X.shape[1] > 2:
+        # Where the rank is dear, up to the point at which estimates move by a tenth of their error.
+        margin = 0.01 + 0.06 * tuned.edf * np.clip(len(X) * tuned.edf / 1.8e5, 0.5, 3)
     tolerance = max(margin * tuned.fit_ridge / tuned.ridge / max(tuned.signal, 10), FULL_ACCURACY)
     layout = lay_out(X, cells.points, tuned.kernel, options, tuned.signal, tolerance)
     rows, start = layout.rows, None
@@ -98,12 +105,16 @@ def _for_prior(
     if tuned.pilot is not None:
         start = rounds.start_from(tuned.pilot, rows.features, tuned.fit_ridge)
     if cells.share < 1 and sample.groups is None and tuned.noise:
-        fitted = y if tuned.loss.quadratic else solver.solve(problem, tuned.ridge, start, 1.0).fitted
+        fitted = (
+            y if tuned.loss.quadratic else solver.solve(problem, tuned.ridge, start, 1.0).fitted
+        )
         tuned = rounds.retuned(tuned, rows, y, weights, fitted)
     return layout, tuned, start
 
 
-def _checked(linear: cs.Linearisation, function: Expansion, source: cs.Functional) -> cs.Linearisation:
+def _checked(
+    linear: cs.Linearisation, function: Expansion, source: cs.Functional
+) -> cs.Linearisation:
     value = np.atleast_1d(np.asarray(linear.value, dtype=float))
     derivative = np.atleast_2d(np.asarray(linear.derivative, dtype=float))
     name = type(source).__name__

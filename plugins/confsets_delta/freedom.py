@@ -45,12 +45,12 @@ class Satterthwaite(cs.DegreesOfFreedom):
         noise, counts = self._noise()
         groups, rank = self.function.cells.groups, self.function.factor.rank
         found = self.bias**2 * (self.sources[:, :rank] ** 2).sum(axis=1) + self.unseen
-        for part in blocks(len(found), len(noise)):
+        for part in blocks(len(found), len(noise), 2**16):
             squares = (noise @ self.sources[part].T) ** 2
             total = found[part] + counts @ squares
             squares /= np.where(total > 0, total, 1)
             if groups is None:
-                found[part] = counts @ squares**2
+                found[part] = counts @ np.square(squares, out=squares)
             else:
                 found[part] = (_by_cluster(groups, counts[:, None] * squares) ** 2).sum(axis=0)
         return np.asarray(1 / np.clip(self.unrest * found, 1 / self._most(), 1))
@@ -66,7 +66,9 @@ class Satterthwaite(cs.DegreesOfFreedom):
             wobble = 2 * counts @ (loadings**2).sum(axis=1) ** 2
         else:
             loadings *= np.sqrt(counts)[:, None]
-            shares = [loadings[groups == g].T @ loadings[groups == g] for g in range(groups.max() + 1)]
+            shares = [
+                loadings[groups == g].T @ loadings[groups == g] for g in range(groups.max() + 1)
+            ]
             wobble = sum(np.trace(share) ** 2 + (share**2).sum() for share in shares)
         return float(1 / np.clip(self.unrest * wobble / (k * (k + 1)), 1 / self._most(), 1))
 

@@ -59,7 +59,9 @@ class Expansion(cs.FittedFunction):
 
     def unseen(self, A: Array, B: Array) -> Array:
         left = self.factor.features(A)
-        return np.asarray(self.kernel(A, B) - left @ (left if B is A else self.factor.features(B)).T)
+        return np.asarray(
+            self.kernel(A, B) - left @ (left if B is A else self.factor.features(B)).T
+        )
 
     def with_coef(self, coef: Array) -> Self:
         return replace(self, coef=coef)

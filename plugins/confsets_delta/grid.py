@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from confsets.toolkit import Array, compiled
+from confsets.toolkit import Array, compiled, read_only
 from confsets_delta.rows import Features, Rows
 
 # Row a holds the powers of the cubic that is 1 at node a - 1 of (-1, 0, 1, 2) and 0 at the others.
@@ -25,7 +25,7 @@ class Grid(Rows):
     def __init__(self, features: Features, X: Array, low: Array, high: Array, cells: Array) -> None:
         d = X.shape[1]
         steps = (high - low) / cells
-        self.X, self.low = X, np.array(low)
+        self.X, self.low = read_only(X), np.array(low)
         self.density = np.divide(1, steps, out=np.zeros(d), where=steps > 0)
         self.cells = int(cells[0]), int(cells[1]) if d == 2 else 1
         self.shape = self.cells[0] + 3, self.cells[1] + 3
@@ -35,8 +35,7 @@ class Grid(Rows):
     def on(self, X: Array) -> Self:
         """The same grid for other rows inside its box."""
         twin = copy.copy(self)
-        twin.X = np.array(X)
-        twin.X.flags.writeable = False
+        twin.X = read_only(X)
         return twin
 
     def gather(self, at_nodes: Array) -> Array:
@@ -47,9 +46,7 @@ class Grid(Rows):
 
     def _moments(self, weights: Array, powers: int) -> Array:
         moments = np.zeros((*self.cells, powers, powers))
-        weights = np.ascontiguousarray(weights).view()
-        weights.flags.writeable = False  # one array type for numba
-        _accumulate(self.X, self.low, self.density, weights, moments)
+        _accumulate(self.X, self.low, self.density, read_only(weights), moments)
         return moments
 
     def spread(self, at_rows: Array) -> Array:
@@ -71,7 +68,9 @@ class Grid(Rows):
         count = len(self.nodes)
         offsets = (np.arange(-3, 4)[:, None] * self.shape[1] + np.arange(-3, 4)).ravel()
         neighbours = np.clip(np.arange(count)[:, None] + offsets, 0, count - 1)
-        pairs = csr_array((band.ravel(), neighbours.ravel(), 49 * np.arange(count + 1)), (count, count))
+        pairs = csr_array(
+            (band.ravel(), neighbours.ravel(), 49 * np.arange(count + 1)), (count, count)
+        )
         pairs.eliminate_zeros()
         features = self.features(self.nodes) if self._cache is None else self._cache
         return np.asarray(features.T @ (pairs @ features))

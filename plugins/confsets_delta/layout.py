@@ -28,26 +28,32 @@ class Layout:
 
 
 def lay_out(
-    X: Array, landmarks: Array, kernel: cs.Kernel, options: cs.FitOptions, signal: float, tolerance: float
+    X: Array,
+    landmarks: Array,
+    kernel: cs.Kernel,
+    options: cs.FitOptions,
+    signal: float,
+    tolerance: float,
 ) -> Layout:
     """`signal` is the ratio of the prior's variance to that of the mean of all the rows."""
     n, d = X.shape
     cap = options.max_rank or int(np.clip(np.sqrt(WORK / n), 300, MOST_RANK))
     if n <= EXACT_ROWS:
-        probes = X[distinct(X)[0]]
-        factor = kernel.factor(probes, tolerance, cap)
-    else:
-        ends = np.array([[x.argmin(), x.argmax()] for x in X.T])
-        probes = X[evenly(n, PROBES)]
-        factor = kernel.factor(np.vstack([landmarks, X[ends.ravel()]]), tolerance, cap)
-        if _missed(kernel, factor, probes) * signal > HARMLESS:
-            rows = distinct(X)[0]
-            rows = np.r_[rows[evenly(len(rows), max(EXACT_ROWS, 3 * cap))], ends.ravel()]
-            factor = kernel.factor(X[rows], tolerance, cap)
+        factor = kernel.factor(X[distinct(X)[0]], tolerance, cap)
+        return Layout(
+            Rows(Features(kernel, factor, options.intercept), X).remember(), factor.left_out
+        )
+    ends = np.array([[x.argmin(), x.argmax()] for x in X.T])
+    probes = X[evenly(n, PROBES + 2)[1:-1]]
+    factor = kernel.factor(np.vstack([landmarks, X[ends.ravel()]]), tolerance, cap)
+    left_out = _missed(kernel, factor, probes)
+    if left_out > max(HARMLESS / signal, 2 * tolerance):
+        rows = distinct(X)[0]
+        rows = np.r_[rows[evenly(len(rows), max(EXACT_ROWS, 3 * cap))], ends.ravel()]
+        factor = kernel.factor(X[rows], tolerance, cap)
+        left_out = _missed(kernel, factor, probes)
     features = Features(kernel, factor, options.intercept)
-    complete = n <= EXACT_ROWS and factor.left_out <= tolerance
-    left_out = factor.left_out if complete else _missed(kernel, factor, probes)
-    if n > EXACT_ROWS and d <= 2 and kernel.differentiable:
+    if d <= 2 and kernel.differentiable:
         low, high = X[ends, np.arange(d)[:, None]].T
         cells = np.ceil((high - low) / kernel.narrowest * (4 if d == 2 else 12)) + 1
         while np.prod(cells + 3) * 4 ** (2 - d) < min(n / 2, MOST_CACHED / features.count):

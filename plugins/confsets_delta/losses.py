@@ -132,7 +132,9 @@ class Rounded(Loss):
             return self
         low, high = np.quantile(residuals, [0.25, 0.75], weights=weights, method="inverted_cdf")
         # The interquartile range can be zero where the response has few values.
-        noise = max((high - low) / 1.349, 0.1 * np.average(np.abs(residuals - low), weights=weights))
+        noise = max(
+            (high - low) / 1.349, 0.1 * np.average(np.abs(residuals - low), weights=weights)
+        )
         twin = copy.copy(self)
         twin.width = self.default_width(float(noise) or 1.0, float(weights.sum()))
         return twin

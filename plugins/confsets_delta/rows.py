@@ -113,10 +113,10 @@ class Rows:
 
     def leverages(self, root: Array) -> Array:
         """φᵀ(root rootᵀ)⁻¹φ for each row, with `root` lower triangular."""
-        from scipy.linalg import solve_triangular
+        from scipy.linalg.lapack import dtrtri
 
-        found = []
+        inverse, found = dtrtri(root, lower=True)[0].T, []
         for _, features in self._blocks():
-            whitened = solve_triangular(root, features.T, lower=True, check_finite=False)
-            found.append(np.einsum("ij,ij->j", whitened, whitened))
+            whitened = features @ inverse
+            found.append(np.einsum("ij,ij->i", whitened, whitened))
         return self.gather(np.concatenate(found))

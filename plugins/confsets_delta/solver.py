@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import confsets as cs
-from confsets.toolkit import Array, progress
+from confsets.toolkit import Array, blocks, progress
 from confsets_delta.family import Loss
 from confsets_delta.rows import Rows
 
@@ -19,22 +19,35 @@ class Problem:
     y: Array
     weights: Array
 
+    # Both go block by block: with millions of rows, a loss's temporaries would fill the memory.
+    def total(self, fitted: Array) -> float:
+        parts = blocks(len(fitted), 1, 2**15)
+        return float(sum(self.weights[p] @ self.loss.value(self.y[p], fitted[p]) for p in parts))
+
+    def derivatives(self, fitted: Array) -> tuple[Array, Array]:
+        first, second = np.empty(len(fitted)), np.empty(len(fitted))
+        for part in blocks(len(fitted), 1, 2**15):
+            first[part], second[part] = self.loss.derivatives(self.y[part], fitted[part])
+        return first, second
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """The optimum, f at the rows, and the Cholesky factor of the Hessian there."""
+    """The optimum, f, L' and L'' at the rows, and the Cholesky factor of the Hessian there."""
 
     coef: Array
     fitted: Array
+    first: Array
+    second: Array
     root: Array
     steps: int
 
 
 def cholesky(matrix: Array) -> Array | None:
-    from scipy.linalg.lapack import dpotrf
-
-    root, failed = dpotrf(matrix.T, lower=True)
-    return None if failed else np.asarray(root)
+    try:
+        return np.asfortranarray(np.linalg.cholesky(matrix))
+    except np.linalg.LinAlgError:
+        return None
 
 
 def solve_with(root: Array, right: Array) -> Array:
@@ -62,45 +75,52 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
     ridges = ridge * rows.features.penalised
 
     def objective(coef: Array, fitted: Array) -> float:
-        return float(weights @ loss.value(y, fitted) + ridges @ coef**2 / 2)
+        return problem.total(fitted) + float(ridges @ coef**2 / 2)
 
     coef = np.zeros(len(ridges))
     if rows.features.intercept:
         rough = loss.start(y, weights)
-        coef[-1] = rough[0] + np.average(rough - rough[0], weights=weights)
+        coef[-1] = rough[0] + weights @ (rough - rough[0]) / weights.sum()
+        del rough
     fitted = np.broadcast_to(coef[-1], y.shape)
     if loss.quadratic:
         first, second = loss.derivatives(y, fitted)
         root = hessian_root(rows, weights * second, ridge)
         coef = coef - solve_with(root, rows.project(weights * first))
-        return Solution(coef, rows.values(coef), root, 1)
+        fitted = rows.values(coef)
+        return Solution(coef, fitted, *loss.derivatives(y, fitted), root, 1)
 
     height = objective(coef, fitted)
-    if start is not None and (warm := objective(start, values := rows.values(start))) < height:
-        coef, fitted, height = start, values, warm
+    if start is not None:
+        fitted = rows.values(start)
+        if (warm := objective(start, fitted)) < height:
+            coef, height = start, warm
+        else:
+            fitted = np.broadcast_to(coef[-1], y.shape)
     previous = np.inf
     for count in progress(range(MOST_STEPS), "solving"):
-        first, second = loss.derivatives(y, fitted)
-        curvature, pull = weights * second, weights * first
-        noise = 1.0 if loss.exact_variance else float(pull @ first / (curvature.sum() + 1e-300))
-        gradient = rows.project(pull) + ridges * coef
-        del first, second, pull
-        root = hessian_root(rows, curvature, ridge)
+        first, second = problem.derivatives(fitted)
+        noise = 1.0
+        if not loss.exact_variance:
+            noise = float(np.einsum("i,i,i", weights, first, first) / (weights @ second + 1e-300))
+        gradient = rows.project(weights * first) + ridges * coef
+        root = hessian_root(rows, weights * second, ridge)
         step = -solve_with(root, gradient)
         decrement = -float(gradient @ step)
         # So close, the objective is too flat to compare, and only rounding stops the progress.
         close = decrement <= 1e-11 * abs(height) + 1e-7 * min(noise, abs(height))
         if decrement <= tolerance * min(noise, abs(height)) or (close and decrement > previous / 2):
-            return Solution(coef, np.asarray(fitted), root, count)
-        previous, move, size = decrement, rows.values(step), 1.0
+            return Solution(coef, np.asarray(fitted), first, second, root, count)
+        del first, second
+        previous, size = decrement, 1.0
         while True:
-            trial = coef + size * step, fitted + size * move
-            reached = objective(*trial)
+            fitted = rows.values(coef + size * step)
+            reached = objective(coef + size * step, fitted)
             if close or reached <= height - 1e-4 * size * decrement:
                 break
             if (size := size / 4) < 1e-40:
                 raise _stuck(loss)
-        (coef, fitted), height = trial, reached
+        coef, height = coef + size * step, reached
     raise _stuck(loss)
 
 

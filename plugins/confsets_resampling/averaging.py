@@ -100,7 +100,9 @@ class LocalAverage(Averaging):
         elif np.size(width) == X.shape[1] - 1 > 1 and not inputs[0]:
             width = np.r_[1, width]
         elif np.size(width) not in (1, X.shape[1]):
-            raise cs.OptionError(f"There are {np.size(width)} bandwidths for {inputs.sum()} inputs.")
+            raise cs.OptionError(
+                f"There are {np.size(width)} bandwidths for {inputs.sum()} inputs."
+            )
         squared = cdist(at / width, X / width, "sqeuclidean")
         if self.window == "gaussian":
             return np.asarray(np.exp(-squared / 2))

@@ -75,23 +75,21 @@ def _log_odds(prob: Array) -> Array:
 def _largest(sums: Array, information: Array, linear: int) -> Array:
     end = WAVES + 2
     # In order, each column keeps only what the earlier ones lack, at unit variance.
-    ordered = _innovations(sums[:, : end + linear], information[: end + linear, : end + linear]) ** 2
+    ordered = (
+        _innovations(sums[:, : end + linear], information[: end + linear, : end + linear]) ** 2
+    )
     shift, slope, waves = ordered[:, 0], ordered[:, 1], ordered[:, 2:end]
     order = np.arange(1, WAVES + 1)
-    # Each with a handicap: the commonest faults get the larger share of the test's size.
-    parts = [
-        (shift, 0.0),
-        (slope, 0.0),
-        (shift + slope, 0.0),
-        (0.5 * (shift + slope) + waves @ np.exp(-((order / 3) ** 2)), 0.0),
-        (0.5 * (shift + slope) + waves @ np.exp(-((order / 7) ** 4)), 0.0),
-        (0.5 * (shift + slope) + waves @ np.exp(-((order / 14) ** 4)), 0.0),
-    ]
+    bends = [np.exp(-((order / scale) ** power)) for scale, power in [(3, 2), (7, 4), (14, 4)]]
+    parts = [shift, slope, shift + slope, *((shift + slope) / 2 + waves @ bend for bend in bends)]
     if linear:
-        known = np.linalg.pinv(information[:2, :2], 1e-10, hermitian=True) @ information[:2, end + linear :]
+        known = (
+            np.linalg.pinv(information[:2, :2], 1e-10, hermitian=True)
+            @ information[:2, end + linear :]
+        )
         smooth = sums[:, end + linear :] - sums[:, :2] @ known
-        parts += [(ordered[:, end:].sum(axis=1), 0.0), ((smooth**2).sum(axis=1), 0.0)]
-    return np.asarray(np.max([_standardised(score) - handicap for score, handicap in parts], axis=0))
+        parts += [ordered[:, end:].sum(axis=1), (smooth**2).sum(axis=1)]
+    return np.asarray(np.max([_standardised(score) for score in parts], axis=0))
 
 
 def _innovations(sums: Array, information: Array) -> Array:

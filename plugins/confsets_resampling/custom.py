@@ -26,7 +26,11 @@ class Basis(cs.IndexFamily):
     saturates = False
 
     def __init__(self, functions: Sequence[Callable[[Array], Any]]) -> None:
-        if not isinstance(functions, Sequence) or not functions or not all(map(callable, functions)):
+        if (
+            not isinstance(functions, Sequence)
+            or not functions
+            or not all(map(callable, functions))
+        ):
             raise cs.OptionError("functions must be a list of functions of the (n, d) inputs.")
         self.functions = list(functions)
 

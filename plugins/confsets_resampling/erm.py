@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 import confsets as cs
-from confsets.toolkit import Array, compiled
+from confsets.toolkit import Array, compiled, read_only
 from confsets_resampling.geometry import orthonormal
 
 
@@ -31,7 +31,7 @@ class LeastSquares(cs.LinearRanker):
 
     def scores_from_sums(self, sums: Array, candidates: cs.Candidate) -> Array:
         scores = np.empty(sums.shape[:2])
-        _clipped_distances(sums, np.array(candidates.prob), self._features, scores)
+        _clipped_distances(sums, read_only(candidates.prob), self._features, scores)
         return scores
 
 

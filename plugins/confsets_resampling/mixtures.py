@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import confsets as cs
-from confsets.toolkit import Array, expit
+from confsets.toolkit import Array
 
 EDGE = 1e-9
 
@@ -17,7 +17,11 @@ class Mixture(cs.ParametricFamily):
     power: int
 
     def __init__(self, locations: Sequence[float] = (1, -1)) -> None:
-        if np.shape(locations) != (2,) or not np.isfinite(locations).all() or np.ptp(locations) == 0:
+        if (
+            np.shape(locations) != (2,)
+            or not np.isfinite(locations).all()
+            or np.ptp(locations) == 0
+        ):
             raise cs.OptionError(f"locations must be two different numbers; got {locations!r}.")
         self.locations = tuple(locations)
 
@@ -37,9 +41,12 @@ class Mixture(cs.ParametricFamily):
 
     def prob(self, thetas: Array, X: Array) -> Array:
         p, scale = thetas.T[:, :, None]
-        odds = scale**-self.power * self.evidence(X[:, 0])
-        odds += np.log(p / (1 - p))
-        return expit(odds)
+        # The likelihood ratio against the event, in place: a scan spends a third of its time here.
+        against = np.einsum("g,n->gn", -(scale[:, 0] ** -self.power), self.evidence(X[:, 0]))
+        with np.errstate(over="ignore"):
+            np.exp(against, out=against)
+        against += (odds := p / (1 - p))
+        return np.asarray(np.divide(odds, against, out=against))
 
     def jacobian(self, thetas: Array, X: Array) -> Array:
         p, scale = thetas.T[:, :, None]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import confsets as cs
-from confsets.toolkit import Array, compiled
+from confsets.toolkit import Array, compiled, read_only
 from confsets_resampling.geometry import orthonormal
 
 # Added to each variance. Under separation the information becomes singular, and a search would
@@ -66,7 +66,9 @@ class MovingScore(cs.ResidualRanker):
 
     def focus(self, direction: Array) -> cs.Ranker:
         directions = np.atleast_2d(direction)
-        return replace(self, directions=directions if self.basis is None else directions @ self.basis)
+        return replace(
+            self, directions=directions if self.basis is None else directions @ self.basis
+        )
 
     def weights(self, candidates: cs.Candidate) -> Array:
         prob = candidates.prob
@@ -91,7 +93,7 @@ def _metric(columns: Array, prob: Array, directions: Array | None) -> Array:
     """For each candidate, the map that whitens the score and shrinks it off the focus."""
     k = columns.shape[1]
     whiteners = np.zeros((len(prob), k, k))
-    _whiten(columns, np.array(prob), whiteners)
+    _whiten(columns, read_only(prob), whiteners)
     if directions is None:
         return whiteners
     along = whiteners @ directions.T

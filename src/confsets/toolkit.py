@@ -12,7 +12,19 @@ from numpy.typing import NDArray
 from confsets.errors import OptionError, choice, listed
 from confsets.limits import enforce
 
-__all__ = ["Array", "blocks", "choice", "compiled", "enforce", "expit", "listed", "number", "one_thread", "progress"]
+__all__ = [
+    "Array",
+    "blocks",
+    "choice",
+    "compiled",
+    "enforce",
+    "expit",
+    "listed",
+    "number",
+    "one_thread",
+    "progress",
+    "read_only",
+]
 
 Array = NDArray[Any]
 T = TypeVar("T")
@@ -41,6 +53,13 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
         return build()(*args, **kwargs)
 
     return call
+
+
+def read_only(values: Array) -> Array:
+    """A contiguous, read-only view. numba compiles a loop again for each layout and write flag."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
 
 
 @cache
@@ -83,8 +102,7 @@ def blocks(count: int, width: int, entries: int = 2**18) -> list[slice]:
 
 def expit(eta: Array) -> Array:
     """1 / (1 + exp(-eta)); several times faster than SciPy's on long arrays."""
-    result = np.array(eta, dtype=float)
-    np.negative(result, out=result)
+    result = np.asarray(np.negative(eta, dtype=float))
     with np.errstate(over="ignore"):
         np.exp(result, out=result)
     result += 1

@@ -40,16 +40,27 @@ def grid_bounds(X, y, j, seed):
     root = np.zeros((k, k))
     root[order] = np.linalg.cholesky(np.linalg.inv(hessian / 10)[np.ix_(order, order)])
     across = np.sinh(np.linspace(-2.6, 2.6, 161 if k == 2 else 35)) * 3
-    bounds = np.full(2, np.nan)
-    for side, sign in enumerate((-1, 1)):
-        levels = sign * np.linspace(-1, 12, 27)
-        for _ in range(2):  # coarse, then fine past the last level accepted
-            mesh = np.meshgrid(levels, *[across] * (k - 1), indexing="ij")
-            thetas = centre + np.stack([axis.ravel() for axis in mesh], axis=1) @ root.T
-            accepted = thetas[joint.contains(thetas), j]
-            bounds[side] = sign * np.nanmax([sign * bounds[side], *(sign * accepted), -np.inf])
-            levels = (bounds[side] - centre[j]) / root[j, 0] + sign * np.linspace(0.02, 1, 50)
-    return bounds
+
+    def accepted(*axes):
+        mesh = np.stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")], axis=1)
+        return mesh[joint.contains(centre + mesh @ root.T)]
+
+    def farthest(sign):
+        """Coarse, then fine past the last level accepted, then finer around the best points."""
+        found = accepted(sign * np.linspace(-1, 12, 27), *[across] * (k - 1))
+        levels = sign * ((sign * found[:, 0]).max() + np.linspace(0.02, 1, 50))
+        found = np.vstack([found, accepted(levels, *[across] * (k - 1))])
+        for size in (1.0, 0.4):
+            best = found[np.argsort(-sign * found[:, 0])[:4]]
+            levels = best[0, 0] + sign * size * np.linspace(0.01, 0.4, 15)
+            for point in best:
+                nearby = [
+                    z + size * (0.5 + 0.2 * abs(z)) * np.linspace(-1, 1, 17) for z in point[1:]
+                ]
+                found = np.vstack([found, accepted(levels, *nearby)])
+        return sign * (sign * found[:, 0]).max()
+
+    return centre[j] + root[j, 0] * np.array([farthest(-1), farthest(1)])
 
 
 def shortfalls(n, k, run):
@@ -80,7 +91,12 @@ if __name__ == "__main__":
             runs = Parallel(args.jobs)(delayed(shortfalls)(n, k, run) for run in range(args.reps))
             gaps = 100 * np.concatenate(runs)
             rows.append(
-                {"n": n, "parameters": k, "bounds": len(gaps), "median shortfall %": np.median(gaps)}
+                {
+                    "n": n,
+                    "parameters": k,
+                    "bounds": len(gaps),
+                    "median shortfall %": np.median(gaps),
+                }
                 | {"worst shortfall %": gaps.max(), "short by over 5%": int((gaps > 5).sum())}
                 | {"most past the grid %": -gaps.min()}
             )
@@ -88,6 +104,8 @@ if __name__ == "__main__":
     if args.only in "area":
         rows = []
         for n in (30, 100, 500):
-            ratios = Parallel(args.jobs)(delayed(area_ratio)(n, run) for run in range(4 * args.reps))
+            ratios = Parallel(args.jobs)(
+                delayed(area_ratio)(n, run) for run in range(4 * args.reps)
+            )
             rows.append({"n": n, "median area ratio": np.median(ratios), "mean": np.mean(ratios)})
         show(rows)

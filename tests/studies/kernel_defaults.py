@@ -38,7 +38,9 @@ def slopes(n, d, binary, rng):
         return special.expit(f) if binary else f
 
     def inputs(rng, count):
-        return np.sqrt(0.8) * rng.normal(size=(count, d)) + np.sqrt(0.2) * rng.normal(size=(count, 1))
+        return np.sqrt(0.8) * rng.normal(size=(count, d)) + np.sqrt(0.2) * rng.normal(
+            size=(count, 1)
+        )
 
     population = inputs(np.random.default_rng(0), 100_000)[:, :4]
     truth = [np.mean(mean(population + s) - mean(population - s)) / 2e-5 for s in 1e-5 * np.eye(4)]
@@ -101,13 +103,38 @@ if __name__ == "__main__":
     if args.only in "paper":
         show([{"n": n} | percent(paper, n) for n in (250, 500, 1000)])
     if args.only in "slopes":
-        cells = [(200, 5, False), (200, 10, False), (500, 5, False), (500, 10, False), (300, 5, True), (300, 10, True)]
-        show([{"n": n, "inputs": d, "binary": b} | percent(slopes, n, d, b, share=0.4) for n, d, b in cells])
+        cells = [
+            (200, 5, False),
+            (200, 10, False),
+            (500, 5, False),
+            (500, 10, False),
+            (300, 5, True),
+            (300, 10, True),
+        ]
+        show(
+            [
+                {"n": n, "inputs": d, "binary": b} | percent(slopes, n, d, b, share=0.4)
+                for n, d, b in cells
+            ]
+        )
     if args.only in "clusters":
         show([{"uneven": uneven} | percent(clusters, uneven) for uneven in (False, True)])
     if args.only in "losses":
         names = ["logcosh", "smooth-epsilon", "smooth-pinball", "poisson"]
         cells = [(name, 300, 1, 0.5) for name in names]
-        cells += [("squared", 500, 2, 0.3), ("logistic", 1000, 2, 0.3), ("squared", 100_000, 1, 0.3)]
-        cells += [("squared", 100_000, 2, 0.2), ("logistic", 100_000, 2, 0.2), ("squared", 20_000, 3, 0.1)]
-        show([{"family": f, "n": n, "inputs": d} | pointwise(f, n, d, share=s) for f, n, d, s in cells])
+        cells += [
+            ("squared", 500, 2, 0.3),
+            ("logistic", 1000, 2, 0.3),
+            ("squared", 100_000, 1, 0.3),
+        ]
+        cells += [
+            ("squared", 100_000, 2, 0.2),
+            ("logistic", 100_000, 2, 0.2),
+            ("squared", 20_000, 3, 0.1),
+        ]
+        show(
+            [
+                {"family": f, "n": n, "inputs": d} | pointwise(f, n, d, share=s)
+                for f, n, d, s in cells
+            ]
+        )

@@ -16,7 +16,9 @@ def options(description, reps):
 
 def show(rows, digits=3):
     """Print a list of dicts as a Markdown table."""
-    table = pd.DataFrame(rows).map(lambda v: f"{v:.{digits}g}" if isinstance(v, float) else str(v))
+    table = pd.DataFrame(list(rows)).map(
+        lambda v: f"{v:.{digits}g}" if isinstance(v, float) else str(v)
+    )
     for cells in [table.columns, ["---"] * table.shape[1], *table.to_numpy()]:
         print("| " + " | ".join(cells) + " |")
     print(flush=True)

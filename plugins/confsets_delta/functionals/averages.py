@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import confsets as cs
-from confsets.toolkit import Array, choice, progress
+from confsets.toolkit import Array, blocks, choice, progress
 from confsets_delta.cells import evenly
 from confsets_delta.function import Expansion, expansion
 from confsets_delta.functionals.base import OnScale
@@ -59,15 +59,20 @@ class AverageSlopes(Average):
         shares = fit.weights / fit.weights.sum()
         terms = np.empty((len(effects), len(shares)))
         derivative = np.empty((len(effects), len(fit.coef)))
-        sloped = [j for j, effect in enumerate(effects) if effect.change is None]
+        sloped = {j: effect.columns[0] for j, effect in enumerate(effects) if effect.change is None}
         if sloped:
-            terms[sloped], derivative[sloped] = self._slopes(fit, shares, [effects[j].columns[0] for j in sloped])
+            derivative[list(sloped)] = self._slopes(fit, shares, sloped, terms)
         unseen, few = np.zeros(len(effects)), _few(fit)
         for j, effect in enumerate(effects):
             if effect.change is not None:
-                before, after = (self.at_level(fit, rows, shares, effect.columns, v) for v in effect.change)
+                before, after = (
+                    self.at_level(fit, rows, shares, effect.columns, v) for v in effect.change
+                )
                 terms[j], derivative[j] = after[0] - before[0], after[1] - before[1]
-                ends = [(_moved(few, effect.columns, v), s) for v, s in zip(effect.change, (-1.0, 1.0), strict=True)]
+                ends = [
+                    (_moved(few, effect.columns, v), s)
+                    for v, s in zip(effect.change, (-1.0, 1.0), strict=True)
+                ]
             else:
                 step = np.diag(fit.step)[effect.columns[0]]
                 ends = [(few + s * step, s / (2 * step.sum())) for s in (-1.0, 1.0)]
@@ -77,27 +82,34 @@ class AverageSlopes(Average):
         terms -= value[:, None]
         return cs.Linearisation(value, derivative, [e.name for e in effects], unseen, terms.T)
 
-    def _slopes(self, fit: Expansion, shares: Array, columns: list[int]) -> tuple[Array, Array]:
-        """Each row's slopes, shape (k, n), and the derivatives of their averages."""
-        rows, factor = fit.rows, fit.factor
-        rise: Array = np.broadcast_to(1.0, shares.shape)
-        if self.linked(fit):
-            index = rows.values(fit.coef)
-            rise = fit.mean(index, 1)
-        pulls, expanded = rows.spread(shares * rise), factor.expand(fit.coef[: factor.rank])
+    def _slopes(
+        self, fit: Expansion, shares: Array, columns: dict[int, int], terms: Array
+    ) -> Array:
+        """Put each row's slope along `columns[j]` in `terms[j]`; return the averages' derivatives."""
+        rows, factor, linked = fit.rows, fit.factor, self.linked(fit)
+        if linked:
+            rise, bend = rows.values(fit.coef), np.empty(len(shares))
+            for part in blocks(len(shares), 1, 2**15):
+                rise[part], bend[part] = fit.mean(rise[part], 1), fit.mean(rise[part], 2)
+            bend *= shares
+        pulls = rows.spread(shares * rise if linked else shares)
+        expanded = factor.expand(fit.coef[: factor.rank])
         at_nodes = np.empty((len(columns), len(pulls)))
         total = np.zeros((len(columns), factor.rank))
         for part in rows.parts(4 * len(columns)):
             slopes = _kernel_slopes(fit, rows.nodes[part])
-            for j, column in enumerate(columns):
+            for j, column in enumerate(columns.values()):
                 at_nodes[j, part] = slopes[:, :, column] @ expanded
                 total[j] += pulls[part] @ slopes[:, :, column]
-        steepness = np.array([rows.gather(values) for values in at_nodes])
+        for j, values in zip(columns, at_nodes, strict=True):
+            terms[j] = rows.gather(values)
         derivative = rows.features.extended(factor.whiten(total), 0.0)
-        if self.linked(fit):
-            derivative += rows.project(steepness * (shares * fit.mean(index, 2)))
-            steepness *= rise
-        return steepness, derivative
+        if linked:
+            bent = terms[list(columns)]
+            derivative += rows.project(np.multiply(bent, bend, out=bent))
+            for j in columns:
+                terms[j] *= rise
+        return derivative
 
 
 def _kernel_slopes(fit: Expansion, X: Array) -> Array:
@@ -129,11 +141,20 @@ class PartialDependence(Average):
         levels = points[:, term.columns]
         used = evenly(len(X), max(int(MOST_WORK / len(levels) / max(len(fit.coef), 100)), 1000))
         rows, shares = Rows(fit.rows.features, X[used]), fit.weights[used] / fit.weights[used].sum()
-        found = [self.at_level(fit, rows, shares, term.columns, v) for v in progress(levels, "averaging")]
+        found = [
+            self.at_level(fit, rows, shares, term.columns, v) for v in progress(levels, "averaging")
+        ]
         means, derivative = (np.array(part) for part in zip(*found, strict=True))
         unseen = None
         if fit.has_prior:
-            unseen = np.array([self.unseen(fit, [(_moved(_few(fit), term.columns, v), 1.0)]) for v in levels])
+            unseen = np.array(
+                [self.unseen(fit, [(_moved(_few(fit), term.columns, v), 1.0)]) for v in levels]
+            )
         value = means @ shares
-        names = [f"{self.column} = {v:.6g}" if isinstance(v, float) else f"{self.column} = {v}" for v in at[self.column]]
-        return cs.Linearisation(value, derivative, names, unseen, means.T - value, used, points=points)
+        names = [
+            f"{self.column} = {v:.6g}" if isinstance(v, float) else f"{self.column} = {v}"
+            for v in at[self.column]
+        ]
+        return cs.Linearisation(
+            value, derivative, names, unseen, means.T - value, used, points=points
+        )

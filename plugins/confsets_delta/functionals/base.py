@@ -43,7 +43,10 @@ def unseen_differences(fit: Expansion, ends: list[tuple[Array, Array]]) -> Array
         return np.asarray(sum(np.outer(a, b) * fit.unseen(A, B) for A, a in ends for B, b in ends))
     parts = [slice(start, start + 100) for start in range(0, len(ends[0][0]), 100)]
     return np.concatenate(
-        [unseen_differences(fit, [(A[part], a[part]) for A, a in ends]).diagonal() for part in parts]
+        [
+            unseen_differences(fit, [(A[part], a[part]) for A, a in ends]).diagonal()
+            for part in parts
+        ]
     )
 
 

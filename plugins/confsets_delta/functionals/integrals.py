@@ -23,7 +23,10 @@ def _unit_rule(d: int, nodes: int) -> tuple[Array, Array]:
     each = min(round(nodes ** (1 / d)), 2048)
     panels = max(each // 16, 1)
     x, w = np.polynomial.legendre.leggauss(each // panels)
-    x, w = ((np.arange(panels)[:, None] + (x + 1) / 2) / panels).ravel(), np.tile(w / 2 / panels, panels)
+    x, w = (
+        ((np.arange(panels)[:, None] + (x + 1) / 2) / panels).ravel(),
+        np.tile(w / 2 / panels, panels),
+    )
     places = np.indices((len(x),) * d).reshape(d, -1).T
     return x[places], w[places].prod(axis=1)
 
@@ -69,7 +72,9 @@ class Integral(OverBox):
         value, derivative, _ = self.weighted_sum(fit, *self.rule(fit, NODES))
         X, weights = self.rule(fit, COARSE_NODES)
         unseen = unseen_sum(fit, X, self.weighted_sum(fit, X, weights)[2])
-        return cs.Linearisation(value, derivative, ["integral"], unseen, points=fit.encode(self.box(fit)))
+        return cs.Linearisation(
+            value, derivative, ["integral"], unseen, points=fit.encode(self.box(fit))
+        )
 
 
 class L2Norm(OverBox):

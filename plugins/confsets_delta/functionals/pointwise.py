@@ -58,7 +58,10 @@ class Gradient(OnScale):
             steps = np.diag(fit.step)[columns]
             level, across = bend * steepness / 2, rise / (2 * fit.step[columns])
             ends = [
-                ((X[:, None] + sign * steps).reshape(-1, X.shape[1]), (level + sign * across).ravel())
+                (
+                    (X[:, None] + sign * steps).reshape(-1, X.shape[1]),
+                    (level + sign * across).ravel(),
+                )
                 for sign in (1, -1)
             ]
             unseen = unseen_differences(fit, ends)
@@ -73,7 +76,9 @@ class Contrast(OnScale):
     `baseline` is one point, or one for each of `at`. With neither option, it is the first of `at`.
     """
 
-    def __init__(self, at: Any, baseline: Any = None, weights: Any = None, which: str = "mean") -> None:
+    def __init__(
+        self, at: Any, baseline: Any = None, weights: Any = None, which: str = "mean"
+    ) -> None:
         super().__init__(which)
         if baseline is not None and weights is not None:
             raise cs.OptionError("Give a contrast a baseline or weights, not both.")
@@ -96,7 +101,9 @@ class Contrast(OnScale):
                 raise cs.OptionError("A contrast needs one baseline, or one for each point of at.")
             pairs = np.arange(len(X)) % len(base)
             weights = np.hstack([np.eye(len(X)), -np.eye(len(base))[pairs]])
-            names = [f"f({point}) - f({origins[j]})" for point, j in zip(points, pairs, strict=True)]
+            names = [
+                f"f({point}) - f({origins[j]})" for point, j in zip(points, pairs, strict=True)
+            ]
             X = np.vstack([X, base])
         value, derivative, on_f = self.weighted_sum(fit, X, weights)
         return cs.Linearisation(value, derivative, names, unseen_sum(fit, X, on_f), points=X)

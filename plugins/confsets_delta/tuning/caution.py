@@ -7,7 +7,6 @@ import numpy as np
 
 from confsets.toolkit import Array
 
-UNDERSMOOTHING = 0.2
 MOST_EXTRA = 2.75
 # The deviance charged for each factor e by which a bandwidth is below one standard deviation.
 NARROW_COST = 3.0
@@ -40,8 +39,18 @@ def narrowed(widths: Array, edf: float, signal: float) -> Array:
         return np.asarray(widths * np.exp(-0.3 * np.clip((edf - 8) / 8, 0, 1)))
     # A smaller ridge frees mostly the narrowest input. One that matters but looks straight has the
     # least certain bandwidth, and too wide a one hides its bends. An idle input is left alone.
+    # The rank, and so the variance, grows as a power of the inputs' number, so with many, little.
     matters = signal / (signal + 10 * widths**2)
-    return np.asarray(widths * np.exp(-1.2 * matters * widths / (widths + 1.4)))
+    return np.asarray(widths * np.exp(-4.8 / len(widths) ** 2 * matters * widths / (widths + 1.4)))
+
+
+def ridge_share(inputs: int) -> float:
+    """The most of the best predictor's ridge that the fit keeps.
+
+    With many inputs a smaller ridge frees hundreds of directions, and the error grows fast; there
+    the bias term of the covariance does more of the work.
+    """
+    return float(np.clip(0.1 * inputs, 0.2, 0.7))
 
 
 def relaxed(ridge: float, spread: Array, lines: int, count: float, least: float) -> float:
@@ -55,4 +64,4 @@ def relaxed(ridge: float, spread: Array, lines: int, count: float, least: float)
     edf = (spread / (spread + ridges[:, None])).sum(axis=1)
     extra = min(0.2 + 1.6 * max(edf[0] - lines - 0.3, 0), MOST_EXTRA, (count - edf[0]) / 4)
     reached = np.exp(np.interp(edf[0] + extra, edf, np.log(ridges)))
-    return float(min(UNDERSMOOTHING * ridge, reached))
+    return float(min(ridge_share(lines) * ridge, reached))

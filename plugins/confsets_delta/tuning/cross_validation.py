@@ -12,7 +12,10 @@ FOLDS = 5
 
 
 def best_penalty(
-    problem: solver.Problem, penalties: Sequence[float], groups: Array | None, rng: np.random.Generator
+    problem: solver.Problem,
+    penalties: Sequence[float],
+    groups: Array | None,
+    rng: np.random.Generator,
 ) -> float:
     """The penalty with the least held-out loss. A cluster stays within one fold."""
     units = np.arange(len(problem.y)) if groups is None else groups

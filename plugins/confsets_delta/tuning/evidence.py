@@ -11,10 +11,10 @@ import numpy as np
 
 import confsets as cs
 from confsets.toolkit import Array
-from confsets_delta.cells import evenly
 from confsets_delta.tuning import caution
 
 MOST_RANK = 400
+GOLDEN = (np.sqrt(5) - 1) / 2
 # The prior's variance over that of the mean of all the rows: the range that the ridge may span.
 SIGNALS = np.exp(np.arange(np.log(1e-2), np.log(1e12), 0.5))
 
@@ -93,6 +93,7 @@ class Peak:
     noise: float
     at_edge: bool
     edf: float
+    rank: int
 
 
 def best_ridge(
@@ -112,7 +113,9 @@ def best_ridge(
 
     def profile(signals: Array) -> tuple[Array, Array]:
         ridges = information / signals[:, None]
-        left = np.maximum(total - (pulls**2 / (spread + ridges)).sum(axis=1), 1e-13 * total + 1e-300)
+        left = np.maximum(
+            total - (pulls**2 / (spread + ridges)).sum(axis=1), 1e-13 * total + 1e-300
+        )
         misfit = count * np.log(left) if noise is None else left / noise
         return misfit + np.log1p(spread / ridges).sum(axis=1) + stiffness / signals, left
 
@@ -124,13 +127,15 @@ def best_ridge(
     (deviance,), (left,) = profile(np.array([signal]))
     ridge = information / signal
     edf = float((spread / (spread + ridge)).sum())
-    return Peak(deviance, ridge, noise or left / count, best == len(SIGNALS) - 1, edf)
+    return Peak(deviance, ridge, noise or left / count, best == len(SIGNALS) - 1, edf, len(spread))
 
 
 def vertex(heights: Array) -> float:
     """Where a parabola through heights at -1, 0 and 1 is lowest, within that range."""
     bend = heights[0] - 2 * heights[1] + heights[2]
-    return float(np.clip((heights[0] - heights[2]) / (2 * bend), -1, 1)) if 0 < bend < np.inf else 0.0
+    return (
+        float(np.clip((heights[0] - heights[2]) / (2 * bend), -1, 1)) if 0 < bend < np.inf else 0.0
+    )
 
 
 class Evidence:
@@ -164,20 +169,24 @@ class Evidence:
             within=(float(_rounded(np.array(working.within[0] / unit))), working.within[1]),
         )
         points = self.working.points
-        self.candidates = points[_scattered(len(points), MOST_RANK)]
+        # An order with no period, which could otherwise fall in step with a lattice.
+        self.candidates = points[np.argsort(np.arange(len(points)) * GOLDEN % 1)[:MOST_RANK]]
+        self.rank = 30
+        self._peaks: dict[tuple[float, ...], tuple[Peak, float]] = {}
 
     def correlate(self, correlation: float) -> None:
         self.working = replace(self.working, correlation=correlation)
 
     def peak(self, widths: Array) -> Peak:
         """The peak in the data's own units."""
-        found = self._evaluate(widths, False)[0]
+        known = self._peaks.get((*widths, self.working.correlation))
+        found, self.signal = known or (self._evaluate(widths, False)[0], self.signal)
         return replace(found, ridge=found.ridge * self.mass, noise=found.noise * self.unit)
 
     def spread(self, widths: Array, depth: float) -> Array:
         """The Gram eigenvalues in the data's own units, down to `depth` times the last ridge."""
         kernel = self.kernel.scaled(self.origin, self.scale * widths)
-        factor = kernel.factor(self.candidates, max(0.3 * depth / self.signal, 1e-13), MOST_RANK)
+        factor = self._factor(kernel, max(0.3 * depth / self.signal, 1e-13))
         features = self.working.whitened(factor.features(self.working.points))
         return np.asarray(np.linalg.eigvalsh(features.T @ features).clip(0) * self.mass)
 
@@ -192,18 +201,27 @@ class Evidence:
         value, gradient[self.varying] = caution.floors(widths[self.varying])
         return value, gradient
 
+    def _factor(self, kernel: cs.Kernel, tolerance: float) -> cs.Factor:
+        """Pivots are picked from a few times as many candidates as the rank needs."""
+        while True:
+            count = min(int(2.5 * self.rank) + 30, len(self.candidates))
+            factor = kernel.factor(self.candidates[:count], tolerance, MOST_RANK)
+            self.rank = factor.rank
+            if count == len(self.candidates) or 2 * factor.rank < count:
+                return factor
+
     def _evaluate(self, widths: Array, with_gradient: bool) -> tuple[Peak, Array]:
         working = self.working
         kernel = self.kernel.scaled(self.origin, self.scale * widths)
         size = float(kernel.diagonal(self.candidates).mean())
         if not size < 1e30:  # an exponential kernel at a small bandwidth
-            return Peak(1e30, 1.0, 1.0, True, 0.0), np.zeros(len(widths))
+            return Peak(1e30, 1.0, 1.0, True, 0.0, 0), np.zeros(len(widths))
         response = working.whitened(working.response[:, None])[:, 0]
         stiffness, stiffening = self.stiffness(widths)
         while True:
             # What the factor leaves out must be faint beside the noise, as far as that is known.
             tolerance = max(min(0.3 / self.signal, 1e-3), 1e-13)
-            factor = kernel.factor(self.candidates, tolerance, MOST_RANK)
+            factor = self._factor(kernel, tolerance)
             features = working.whitened(factor.features(working.points))
             spread, turn = np.linalg.eigh(features.T @ features)
             spread, pulls = np.maximum(spread, 0), response @ features @ turn
@@ -221,6 +239,7 @@ class Evidence:
                 break
         cost, slope = caution.narrowness(widths)
         peak = replace(peak, deviance=peak.deviance + working.log_determinant + cost)
+        self._peaks[*widths, working.correlation] = peak, self.signal
         if not with_gradient:
             return peak, stiffening
 
@@ -245,10 +264,3 @@ def _rounded(values: Array) -> Array:
     mantissa, exponent = np.frexp(values)
     rounded = np.ldexp(np.round(np.ldexp(mantissa, 26)), exponent - 26)
     return np.where(np.abs(values) < 1e-12, 0, rounded)
-
-
-def _scattered(count: int, most: int) -> Array:
-    """`most` positions with no period, which could otherwise fall in step with a lattice."""
-    if count <= most:
-        return evenly(count, most)
-    return np.sort(np.argsort(np.arange(count) * (np.sqrt(5) - 1) / 2 % 1)[:most])

@@ -37,6 +37,7 @@ class Tuned:
     fit_ridge: float
     noise: float
     signal: float
+    edf: float
     stiffness: float
     pilot: Working | None
     too_narrow: bool
@@ -55,7 +56,9 @@ def standardisation(X: Array, weights: Array) -> tuple[Array, Array]:
     return origin, scale
 
 
-def tune(loss: Loss, sample: cs.Sample, weights: Array, options: cs.FitOptions, cells: Cells) -> Tuned:
+def tune(
+    loss: Loss, sample: cs.Sample, weights: Array, options: cs.FitOptions, cells: Cells
+) -> Tuned:
     origin, scale = standardisation(sample.X, weights)
     tuned = _tune(loss, sample, weights, options, cells, origin, scale)
     for fineness in (2, 4) if sample.X.shape[1] == 2 else (4, 16):
@@ -97,7 +100,9 @@ def _tune(
         widths = bandwidths.search(evidence, lowest, None if afresh else widths)
         peak = evidence.peak(widths)
         kernel = options.kernel.scaled(origin, scale * widths)
-        settled = round_ >= 2 - loss.exponential_family and abs(np.log(evidence.signal / previous)) < 0.4
+        settled = (
+            round_ >= 2 - loss.exponential_family and abs(np.log(evidence.signal / previous)) < 0.4
+        )
         if loss.quadratic or settled:
             break
         previous = evidence.signal
@@ -109,20 +114,38 @@ def _tune(
         loss = loss.adapted(y - fitted, pilot_weights)
     assert widths is not None
     narrow = options.kernel.free and bool(((widths < 2.5 * lowest) & (lowest < 0.2)).any())
-    if options.kernel.free and ((cautious := caution.narrowed(widths, peak.edf + 1, evidence.signal)) < widths).any():
+    if (
+        options.kernel.free
+        and ((cautious := caution.narrowed(widths, peak.edf + 1, evidence.signal)) < widths).any()
+    ):
         widths = np.maximum(cautious, lowest)
         peak, kernel = evidence.peak(widths), options.kernel.scaled(origin, scale * widths)
-    fit_ridge = caution.UNDERSMOOTHING * peak.ridge
+    fit_ridge = caution.ridge_share(len(widths)) * peak.ridge
     if peak.edf < MANY_PARAMETERS:
         # Where every label is alike, a far smaller ridge would only send the log-odds off.
         least = max(1e-2 if loss.binary else 1e-5, evidence.signal * 1e-12)
         spread, lines = evidence.spread(widths, least), int(evidence.varying.sum())
-        fit_ridge = caution.relaxed(peak.ridge, spread, lines, pilot_weights.sum() - 1, min(least, 0.5))
+        fit_ridge = caution.relaxed(
+            peak.ridge, spread, lines, pilot_weights.sum() - 1, min(least, 0.5)
+        )
     pilot = None if loss.quadratic else working
     signal = working.weights.sum() / cells.share / peak.ridge
     stiffness = evidence.stiffness(widths)[0]
     noise = peak.noise if evidence.size or working.within[0] else 0.0
-    return Tuned(loss, kernel, cells, peak.ridge, fit_ridge, noise, signal, stiffness, pilot, narrow, peak.at_edge)
+    return Tuned(
+        loss,
+        kernel,
+        cells,
+        peak.ridge,
+        fit_ridge,
+        noise,
+        signal,
+        peak.edf,
+        stiffness,
+        pilot,
+        narrow,
+        peak.at_edge,
+    )
 
 
 def _quadratic(loss: Loss, y: Array, weights: Array, fitted: Array) -> tuple[Array, Array]:
@@ -140,12 +163,18 @@ def _working(
 ) -> Working:
     curvature, response = _quadratic(loss, y, weights, fitted)
     if not (round_ or loss.exponential_family):  # least squares on the rough values
-        curvature, response = _quadratic(loss, y, weights, np.full(len(y), np.median(fitted)))[0], fitted
+        curvature, response = (
+            _quadratic(loss, y, weights, np.full(len(y), np.median(fitted)))[0],
+            fitted,
+        )
     totals = cells.sums(curvature)
     means = response[0] + cells.sums(curvature * (response - response[0])) / totals
     within = 0.0, 0.0
     if len(totals) < FEW_POINTS:
-        within = float(curvature @ (response - means[cells.place]) ** 2), weights.sum() - len(totals)
+        within = (
+            float(curvature @ (response - means[cells.place]) ** 2),
+            weights.sum() - len(totals),
+        )
     known = 1.0 if loss.exact_variance else None
     return Working(cells.points, totals, means, intercept, known, within, cells.groups)
 
@@ -168,6 +197,14 @@ def retuned(tuned: Tuned, rows: Rows, y: Array, weights: Array, fitted: Array) -
     spread, turn = np.linalg.eigh(gram[:rank, :rank] - means @ means.T / information)
     known = 1.0 if tuned.loss.exact_variance else None
     total, count = float(curvature @ response**2), weights.sum() - rows.features.intercept
-    peak = best_ridge(spread.clip(0), pulls @ turn, total, count, known, information, tuned.stiffness)
+    peak = best_ridge(
+        spread.clip(0), pulls @ turn, total, count, known, information, tuned.stiffness
+    )
     fit_ridge = peak.ridge * tuned.fit_ridge / tuned.ridge
-    return replace(tuned, ridge=peak.ridge, fit_ridge=fit_ridge, noise=peak.noise, signal=information / peak.ridge)
+    return replace(
+        tuned,
+        ridge=peak.ridge,
+        fit_ridge=fit_ridge,
+        noise=peak.noise,
+        signal=information / peak.ridge,
+    )

@@ -43,15 +43,26 @@ def _search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
         return _scan(evidence, float(lowest[0]), start)
     if start is not None:
         return _descend(evidence, lowest, start)[0]
-    trials = [np.maximum(width * np.sqrt(d), lowest) for width in (1.2, 0.5, 0.2)[: 2 + (d == 2)]]
-    start = min(trials, key=lambda widths: evidence.peak(widths).deviance)
+    height = np.inf
+    for width in (1.2, 0.5, 0.2):  # narrow kernels are dear, so stop once they do not pay
+        trial = np.maximum(width * np.sqrt(d), lowest)
+        found = evidence.peak(trial)
+        if found.deviance < height:
+            start, height = trial, found.deviance
+        if width < 1 and (found.deviance > height or found.rank > 1.5 * found.edf + 20 > 40):
+            break
+    assert start is not None
     widths, height = _descend(evidence, lowest, start)
     # An input with a wavy effect looks idle to a wide kernel, and no small step reveals it.
     for j in progress(np.flatnonzero(lowest < 0.6), "tuning"):
-        if widths[j] > 2:
-            trial = np.where(np.arange(d) == j, max(0.6, lowest[j]), widths * np.where(widths > 2, 1.5, 1))
+        if widths[j] > 1.4 * np.sqrt(d):
+            trial = np.where(
+                np.arange(d) == j, max(0.6, lowest[j]), widths * np.where(widths > 2, 1.5, 1)
+            )
             if evidence.peak(trial).deviance < height + 4:
-                widths, height = min((widths, height), _descend(evidence, lowest, trial), key=lambda pair: pair[1])
+                widths, height = min(
+                    (widths, height), _descend(evidence, lowest, trial), key=lambda pair: pair[1]
+                )
     return widths
 
 
@@ -71,7 +82,9 @@ def _scan(evidence: Evidence, lowest: float, start: Array | None) -> Array:
         for rung in range(2, bottom - 1, -2):
             if height(rung) > min(heights.values()) + 12 and rung <= -4:
                 break
-    best = min(heights, key=heights.__getitem__) if start is None else round(np.log(start[0]) / STEP)
+    best = (
+        min(heights, key=heights.__getitem__) if start is None else round(np.log(start[0]) / STEP)
+    )
     best = max(best, bottom)
     while (lower := min(best, best - 1, best + 1, key=height)) != best:
         best = lower
@@ -88,7 +101,7 @@ def _descend(evidence: Evidence, lowest: Array, start: Array) -> tuple[Array, fl
     for _ in progress(range(30 + 2 * len(here)), "tuning"):
         blocked = ((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0))
         step = -(inverse @ (gradient * ~blocked)) * ~blocked
-        if -(gradient @ step) < 0.15 and np.abs(gradient * ~blocked).max() < 1.5:
+        if -(gradient @ step) < 0.2 * len(here) and np.abs(gradient * ~blocked).max() < 2.5:
             break
         step /= max(np.abs(step).max() / 1.2, 1)
         for size in (1, 0.3, 0.08):

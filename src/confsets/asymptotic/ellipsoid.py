@@ -16,7 +16,7 @@ from confsets.interfaces.kernel_family import Inference
 from confsets.report import plots
 from confsets.report.results import Results
 from confsets.report.summary import Summary, percent
-from confsets.toolkit import Array
+from confsets.toolkit import Array, one_thread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -100,7 +100,8 @@ class Ellipsoid(Results):
 
     @cached_property
     def _df(self) -> Array | float:
-        return self._inference.df.each()
+        with one_thread():
+            return self._inference.df.each()
 
     @cached_property
     def _largest(self) -> Array:

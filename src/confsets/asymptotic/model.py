@@ -85,7 +85,9 @@ class KernelModel:
             max_rank = int(number("max_rank", max_rank, whole=True))
             limits.enforce("features (max_rank)", max_rank, "Lower it, or leave it out.")
         intercept = bool(intercept) and (source.formula is None or source.formula.intercept)
-        self._options = FitOptions(self.kernel, _read_penalty(penalty), intercept, max_rank=max_rank)
+        self._options = FitOptions(
+            self.kernel, _read_penalty(penalty), intercept, max_rank=max_rank
+        )
 
     @classmethod
     def from_formula(cls, formula: str, data: Any, *args: Any, **options: Any) -> Self:

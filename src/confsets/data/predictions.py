@@ -28,7 +28,9 @@ def read_predictions(y: Any, prob: Any, X: Any, missing: str, event: Any) -> tup
     request = Request(missing, event, True, True, {"prob": given.pop("prob 0", None), **given})
     sample = source.read(request)
     used = table if sample.rows is None else table.iloc[sample.rows]
-    values = np.array([columns.as_numbers(used.iloc[:, j].rename("prob")) for j in range(used.shape[1])])
+    values = np.array(
+        [columns.as_numbers(used.iloc[:, j].rename("prob")) for j in range(used.shape[1])]
+    )
     outside = (values < 0) | (values > 1)
     if outside.any():
         raise DataError(

@@ -58,7 +58,9 @@ class CalibrationResults(Report):
     0.075
     """
 
-    def __init__(self, sample: Sample, prob: Array, labels: Labels, pvalue: float, top: int) -> None:
+    def __init__(
+        self, sample: Sample, prob: Array, labels: Labels, pvalue: float, top: int
+    ) -> None:
         self._sample, self._prob, self._labels, self._top = sample, prob, labels, top
         self.pvalue, self.level = pvalue, top / labels.m
         self.nobs, self.m, self.seed = sample.nobs, labels.m, labels.seed

@@ -33,7 +33,9 @@ def checks(
     ]
     if not region.estimate.converged:
         meaning = "The likelihood has no clear maximum, so distrust the estimate. The region and "
-        found.append(Check("estimate", "not converged", meaning + "intervals do not use it.", False))
+        found.append(
+            Check("estimate", "not converged", meaning + "intervals do not use it.", False)
+        )
     for name, (low, high) in zip(names, wald, strict=True):
         meaning = "The large-sample interval, for comparison; it has no guarantee."
         found.append(Check(f"Wald interval: {name}", f"({show(low)}, {show(high)})", meaning))

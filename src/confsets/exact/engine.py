@@ -9,7 +9,7 @@ from confsets.errors import PluginError
 from confsets.exact.labels import Labels
 from confsets.interfaces.candidate import Candidate
 from confsets.interfaces.ranker import LinearRanker, QuadraticRanker, Ranker, ResidualRanker
-from confsets.toolkit import Array, blocks
+from confsets.toolkit import Array, blocks, read_only
 
 
 def admitted(model: Candidate, thetas: Array) -> tuple[Array, Candidate]:
@@ -55,7 +55,8 @@ class Engine:
         self.batch = max(1, 2**22 // (n * m))
         if isinstance(ranker, LinearRanker) and _uses(ranker, LinearRanker, "scores"):
             self._path = walker = Walker(model, labels, ranker)
-            self.batch = max(1, min(2**17 // n, 2**19 // walker.output))
+            # Larger temporaries would each be mapped afresh from the system.
+            self.batch = max(4, min(2**16 // n, 2**17 // walker.output))
         elif _uses(ranker, ResidualRanker, "scores"):
             self._path = self._residuals
             self.batch = max(1, min(2**14 // n, 2**19 // m))
@@ -92,7 +93,9 @@ class Engine:
         _require_rows(weights.shape[:-1], candidates.prob.shape, self.ranker, "weights")
         sums = lanes.padded(np.zeros((self.labels.m + 1, weights.shape[2])))
         scores = np.empty((len(weights), self.labels.m))
-        loops.residual_scores(*self.labels.ladder, sums, weights, _plain(candidates.prob), scores)
+        loops.residual_scores(
+            *self.labels.ladder, sums, weights, read_only(candidates.prob), scores
+        )
         return scores
 
 
@@ -106,7 +109,8 @@ class Walker:
         features = np.asarray(ranker.features(model.X), dtype=float)
         _require_rows(features.shape[:-1], (len(model.X),), ranker, "features")
         self.width = features.shape[1]
-        self.features = padded(_fixed_point(features))
+        self.columns = np.ascontiguousarray(_fixed_point(features).T)
+        self.features = padded(self.columns.T)
         self.fused = _uses(ranker, QuadraticRanker, "scores_from_sums")
         self.output = labels.m * (1 if self.fused else self.width)
         self.state: tuple[Array, Array] | None = None
@@ -124,14 +128,15 @@ class Walker:
             first = self.labels.matrix(candidates.prob[0])
             self.state = first.sum(axis=0).astype(np.int64), padded(first @ self.features)
 
-        centring, centres, metrics = loops.EXPECTED, np.zeros((count, self.width)), None
+        prob = read_only(candidates.prob)
+        on_mean, centres, metrics = False, np.zeros((count, self.width)), None
         if self.fused and isinstance(self.ranker, QuadraticRanker):
-            metrics = self.ranker.metric(candidates)
-            if self.ranker.centre_on_mean:
-                centring = loops.MEAN
-            elif (given := self.ranker.centre(candidates)) is not None:
+            on_mean, metrics = bool(self.ranker.centre_on_mean), self.ranker.metric(candidates)
+            if not on_mean and (given := self.ranker.centre(candidates)) is not None:
                 _require_rows(given.shape, centres.shape, self.ranker, "centre")
-                centring, centres = loops.GIVEN, given
+                centres = given
+            elif not on_mean:
+                loops.expected_sums(prob, self.columns, centres)
         if metrics is not None:
             _require_rows(metrics.shape[::2], centres.shape, self.ranker, "metric")
         scores = np.zeros((count, m))
@@ -140,21 +145,14 @@ class Walker:
             *ladder,
             *self.state,
             self.features,
-            _plain(candidates.prob),
-            centring,
+            prob,
+            on_mean,
             padded(centres),
             np.empty((0, 0, 0)) if metrics is None else np.array(metrics, float, order="C"),
             scores,
             kept,
         )
         return scores if self.fused else self.ranker.scores_from_sums(kept, candidates)
-
-
-def _plain(prob: Array) -> Array:
-    """One array type for numba, which compiles again for each layout and write flag."""
-    view = np.ascontiguousarray(prob).view()
-    view.flags.writeable = False
-    return view
 
 
 def _require_rows(got: tuple[int, ...], want: tuple[int, ...], ranker: Ranker, what: str) -> None:

@@ -59,7 +59,11 @@ def inverse_set(
 
     grid = np.linspace(low, high, 21)
     inputs(grid)
-    below, beyond, ends = low - (high - low) * BEYOND, high + (high - low) * BEYOND, [-np.inf, np.inf]
+    below, beyond, ends = (
+        low - (high - low) * BEYOND,
+        high + (high - low) * BEYOND,
+        [-np.inf, np.inf],
+    )
     if not defined(below) and low > 0:
         below, ends[0] = low / (1 + BEYOND), 0.0
     grid = np.sort(np.concatenate([grid, *filter(defined, [below, beyond])]))

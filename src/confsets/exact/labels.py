@@ -89,7 +89,9 @@ class Labels:
         """The observed set's rank, from 1 to m, in each row of (G, m) scores."""
         observed = scores[:, self.position, None]
         before = np.count_nonzero(scores[:, : self.position] <= observed, axis=1)
-        return np.asarray(1 + before + np.count_nonzero(scores[:, self.position :] < observed, axis=1))
+        return np.asarray(
+            1 + before + np.count_nonzero(scores[:, self.position :] < observed, axis=1)
+        )
 
     def support(self, scores: Array) -> Array:
         """m times the p-value, with ties counted in the candidate's favour."""

@@ -4,6 +4,7 @@ numba's own vectoriser spends longer setting up a loop of 8 to 64 numbers than r
 are those of C-ordered float64 matrices whose width is a multiple of `LANES`.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,9 @@ VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 def padded(values: Array) -> Array:
     """A copy whose last axis is filled up with zeros, and whose rows start on cache lines."""
     shape = (*values.shape[:-1], -(-values.shape[-1] // LANES) * LANES)
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     store = np.zeros(size + LANES)
-    start = -store.ctypes.data % 64 // 8
+    start = -store.__array_interface__["data"][0] % 64 // 8
     result = store[start : start + size].reshape(shape)
     result[..., : values.shape[-1]] = values
     return result

@@ -5,7 +5,31 @@ import numpy as np
 from confsets.exact.lanes import add_row, squared_gap
 from confsets.toolkit import Array, compiled
 
-EXPECTED, GIVEN, MEAN = range(3)
+# Unsigned indices spare numba a check for negative ones.
+ONE = np.uintp(1)
+
+
+@compiled
+def expected_sums(prob: Array, columns: Array, centres: Array) -> None:
+    """prob @ columns.T, rounded alike for a candidate in any batch, which BLAS does not promise.
+
+    Four candidates by two columns at a time keep the sums in registers.
+    """
+    last = len(prob) - 1
+    for g in range(0, len(prob), 4):
+        b, c, d = min(g + 1, last), min(g + 2, last), min(g + 3, last)
+        first, second, third, fourth = prob[g], prob[b], prob[c], prob[d]
+        for a in range(0, len(columns), 2):
+            e = min(a + 1, len(columns) - 1)
+            left, right = columns[a], columns[e]
+            s = t = u = v = w = x = y = z = 0.0
+            for j in range(len(left)):
+                s, w = s + first[j] * left[j], w + first[j] * right[j]
+                t, x = t + second[j] * left[j], x + second[j] * right[j]
+                u, y = u + third[j] * left[j], y + third[j] * right[j]
+                v, z = v + fourth[j] * left[j], z + fourth[j] * right[j]
+            centres[g, a], centres[b, a], centres[c, a], centres[d, a] = s, t, u, v
+            centres[g, e], centres[b, e], centres[c, e], centres[d, e] = w, x, y, z
 
 
 @compiled
@@ -16,7 +40,7 @@ def walk(
     sums: Array,
     features: Array,
     prob: Array,
-    centring: int,
+    on_mean: bool,
     centres: Array,
     metrics: Array,
     scores: Array,
@@ -27,28 +51,32 @@ def walk(
     `ones` counts each observation's labels that are 1; with no `rungs`, `sums` already belong to
     the one candidate. The sums are copied to `kept` if it has room, and otherwise scored.
     """
-    m = len(sums)
-    gaps = np.empty((metrics.shape[2], m))
-    turned = np.empty(m)
+    m, n = len(sums), len(rungs)
+    gaps, turned = np.empty((metrics.shape[2], m)), np.empty(m)
+    below, above, moving = np.empty(n), np.empty(n), np.empty(n + 1, dtype=np.uintp)
+    for j in range(n):
+        below[j], above[j] = rungs[j, ones[j]], rungs[j, ones[j] + 1]
     for g in range(len(prob)):
-        for j in range(len(rungs)):
-            p, count = prob[g, j], ones[j]
-            while rungs[j, count + 1] < p:
-                add_row(sums, owners[j, count], features, j, 1.0)
-                count += 1
-            while rungs[j, count] >= p:
-                count -= 1
-                add_row(sums, owners[j, count], features, j, -1.0)
-            ones[j] = count
+        # Listed first, without a branch: most observations often stay, and which is a toss-up.
+        here, movers = prob[g], np.uintp(0)
+        for j in range(n):
+            moving[movers] = j
+            movers += np.uintp((here[j] > above[j]) | (here[j] <= below[j]))
+        for j in moving[:movers]:
+            p, count, ladder, owner = here[j], np.uintp(ones[j]), rungs[j], owners[j]
+            while ladder[count + ONE] < p:
+                add_row(sums, owner[count], features, j, 1.0)
+                count += ONE
+            while ladder[count] >= p:
+                count -= ONE
+                add_row(sums, owner[count], features, j, -1.0)
+            ones[j], below[j], above[j] = count, ladder[count], ladder[count + ONE]
         if len(kept):
             for i in range(m):
                 for a in range(kept.shape[2]):
                     kept[g, i, a] = sums[i, a]
             continue
-        if centring == EXPECTED:
-            for j in range(len(features)):
-                add_row(centres, g, features, j, prob[g, j])
-        elif centring == MEAN:
+        if on_mean:
             for i in range(m):
                 add_row(centres, g, sums, i, 1.0)
             for a in range(centres.shape[1]):

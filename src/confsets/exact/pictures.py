@@ -29,7 +29,9 @@ def rank_map(scan: "Scan", ax: "Axes | None") -> "Axes":
     if len(varied) == 1:
         ax = plots.canvas(ax, varied[0], "rank")
         ax.plot(axes[0], ranks, color=plots.BLUE)
-        ax.fill_between(axes[0], 0, results.m, inside.tolist(), color=plots.SKY, alpha=0.3, label=label)
+        ax.fill_between(
+            axes[0], 0, results.m, inside.tolist(), color=plots.SKY, alpha=0.3, label=label
+        )
         plots.legend(ax)
         return ax
     ax = plots.canvas(ax, *varied)

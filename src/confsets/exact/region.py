@@ -13,7 +13,7 @@ from confsets.exact.labels import Labels
 from confsets.exact.probe import FAR, Probe
 from confsets.interfaces.candidate import Candidate
 from confsets.interfaces.ranker import Ranker
-from confsets.toolkit import Array
+from confsets.toolkit import Array, one_thread
 
 DESCENT = 14
 
@@ -31,8 +31,9 @@ class Region:
 
     def __init__(self, model: Candidate, labels: Labels, ranker: Ranker) -> None:
         self.model, self.labels = model, labels
-        bound = ranker.bind(model.family, model.X)
-        self.ranker = bound.prepare(model.X, seeds.stream(labels.seed, "ranker"))
+        with one_thread():  # which also keeps the features' last bits from varying with threads
+            bound = ranker.bind(model.family, model.X)
+            self.ranker = bound.prepare(model.X, self._rng("ranker"))
         self._outlines: dict[int, outline.Outline] = {}
 
     def engine(self, ranker: Ranker | None = None) -> Engine:
@@ -58,7 +59,9 @@ class Region:
         """
         root = likelihood.root_information(replace(self.model, theta=self.estimate.anchor))
         columns, basis = likelihood.whitened(root)
-        return np.asarray(basis @ _orthonormal(columns.T @ self._rng("basis").normal(size=root.shape)))
+        return np.asarray(
+            basis @ _orthonormal(columns.T @ self._rng("basis").normal(size=root.shape))
+        )
 
     @cached_property
     def centre(self) -> tuple[Array, int]:
@@ -155,7 +158,9 @@ class Region:
                     bounds[side], points[side] = signed @ best, best
         return Projection(bounds * [-1, 1], points)
 
-    def support(self, matrix: Array, targets: Array, need: int, hints: Array, settle: bool = False) -> int:
+    def support(
+        self, matrix: Array, targets: Array, need: int, hints: Array, settle: bool = False
+    ) -> int:
         """The largest support found where `matrix @ θ = targets`, by the ranker focused there.
 
         `hints` are θ near which to look. With `settle`, the search ends once `need` is reached.

@@ -32,9 +32,13 @@ def measures(y: Array, prob: Array) -> Sequence[Check]:
         ratio = float(y.sum() / prob.sum())
     found = [
         Check("observed / expected", ratio, "Above 1, events are commoner than predicted."),
-        Check("calibration intercept", intercept, "The shift in log-odds that fits best; 0 is ideal."),
+        Check(
+            "calibration intercept", intercept, "The shift in log-odds that fits best; 0 is ideal."
+        ),
         Check("calibration slope", slope, "Below 1, predictions are too extreme; 1 is ideal."),
-        Check("Brier score", float(np.mean((y - prob) ** 2)), "The mean squared error; 0 is ideal."),
+        Check(
+            "Brier score", float(np.mean((y - prob) ** 2)), "The mean squared error; 0 is ideal."
+        ),
     ]
     if wrong := int(np.count_nonzero(y[~unsure] != prob[~unsure])):
         meaning = "Some outcomes were given a probability of exactly 0, which alone rejects."

@@ -105,7 +105,9 @@ class ExactResults(Results):
     def _intervals(self, matrix: Array, targets: Array, need: int) -> list[Interval]:
         self._region.warm_up(need)
         hypotheses = list(zip(matrix, targets, strict=True))
-        return parallel.run(partial(interval, self._region, need), hypotheses, self.n_jobs, "intervals")
+        return parallel.run(
+            partial(interval, self._region, need), hypotheses, self.n_jobs, "intervals"
+        )
 
     def _table(self, need: int) -> list[Interval]:
         if need not in self._tables:

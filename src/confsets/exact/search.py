@@ -104,7 +104,9 @@ def _select(record: Record, broods: Array) -> tuple[Array, Array]:
     here, there = record.value(points), record.value(edges)
     # The further a point is from the edge, the less its estimate of the edge is worth.
     with np.errstate(invalid="ignore"):
-        reach = np.where(np.isfinite(excess + here + there), there - 0.3 * abs(there - here), -np.inf)
+        reach = np.where(
+            np.isfinite(excess + here + there), there - 0.3 * abs(there - here), -np.inf
+        )
     reach = reach.reshape(broods.shape[:2])
     order = np.argsort(-reach, axis=1, kind="stable")[:, :ELITE]
     elite = np.take_along_axis(edges.reshape(broods.shape), order[:, :, None], axis=1)
@@ -123,10 +125,11 @@ def descend(
     """The best-supported point found from `starts`, and its support; stops early at `enough`."""
     points, k = starts, starts.shape[1]
     support, excess = probe(points)
-    step = 1.0
+    step, gained = 1.0, 0
     for generation in progress(range(generations if k else 0), "searching"):
         hopeless = generation >= generations // 3 and 0.7 < excess.min() < np.inf and step < 0.5
-        if support.max() >= min(enough, probe.engine.labels.m) or hopeless:
+        stale = generation - gained > generations // 4 and support.max() > 1
+        if support.max() >= min(enough, probe.engine.labels.m) or hopeless or stale:
             break
         elite = points[np.lexsort((excess, -support))[:ELITE]]
         parents = np.repeat(np.vstack([elite, elite.mean(axis=0)]), BROOD, axis=0)
@@ -136,6 +139,8 @@ def descend(
         # The steps that did best set the size of the next.
         winners = sizes[np.argsort(new_excess, kind="stable")[: BROOD // 2]]
         step = float(np.clip(np.sqrt(step * np.exp(np.log(winners).mean())), 0.1, 100))
+        if new_support.max() > 1.02 * support.max():
+            gained = generation
         points = np.vstack([points, brood])
         support, excess = np.r_[support, new_support], np.r_[excess, new_excess]
     best = np.lexsort((excess, -support))[0]

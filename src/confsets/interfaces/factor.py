@@ -21,10 +21,10 @@ class Factor:
     ----------
     pivots : (r, d) array
         The inputs whose kernel functions the features span.
-    root : (r, r) array
-        L, the Cholesky factor of the kernel on the pivots.
+    whitener : (r, r) array
+        L⁻¹, where L is the Cholesky factor of the kernel on the pivots.
     left_out : float
-        The largest share of k(x, x) that the features miss on the inputs they were built from.
+        The mean of what the features miss of k(x, x), on the inputs that they were built from.
 
     Examples
     --------
@@ -35,7 +35,7 @@ class Factor:
 
     kernel: KernelMatrix
     pivots: Array
-    root: Array
+    whitener: Array
     left_out: float
 
     @property
@@ -48,17 +48,18 @@ class Factor:
 
     def whiten(self, values: Array) -> Array:
         """Carry (n, r) linear functionals of the pivots' kernel functions over to the features."""
-        return _solve(self.root, values)
+        return np.asarray(values @ self.whitener.T)
 
     def expand(self, coef: Array) -> Array:
         """Carry (..., r) weights on the features over to the pivots' kernel functions."""
-        return _solve(self.root, np.atleast_2d(coef), transposed=True).reshape(coef.shape)
+        return np.asarray(coef @ self.whitener)
 
 
-def _solve(root: Array, rows: Array, transposed: bool = False) -> Array:
-    from scipy.linalg.blas import dtrsm
+def _inverse(root: Array) -> Array:
+    """Of a lower triangle. Pivoting grades its columns, so this is as accurate as solving."""
+    from scipy.linalg.lapack import dtrtri
 
-    return np.asarray(dtrsm(1.0, root, rows.T, lower=True, trans_a=transposed).T)
+    return np.asarray(dtrtri(np.tril(root), lower=True)[0])
 
 
 def pivoted_factor(
@@ -71,12 +72,13 @@ def pivoted_factor(
         raise PluginError("The kernel overflows on these inputs. Use a larger bandwidth.")
     scale = float(np.abs(diagonal).max())
     if scale == 0:  # a linear kernel on inputs that are all zero
-        return Factor(kernel, X[:1], np.ones((1, 1), order="F"), 0.0)
+        return Factor(kernel, X[:1], np.ones((1, 1)), 0.0)
     floor = tolerance * scale
     missed = diagonal.copy()
-    features = np.empty((len(X), 0))
+    most = min(max_rank, len(X))
+    features = np.empty((len(X), most), order="F")
     chosen = np.empty(0, dtype=int)
-    while (room := min(max_rank, len(X)) - len(chosen)) and missed.max() > floor:
+    while (room := most - len(chosen)) and missed.max() > floor:
         rows = np.flatnonzero(missed > floor)
         stop = floor
         if len(rows) > BLOCK:
@@ -85,25 +87,28 @@ def pivoted_factor(
             rows = rows[missed[rows] > stop]
             rows = rows[np.argsort(-missed[rows], kind="stable")]
             rows = rows[np.unique((np.linspace(0, 1, BLOCK) ** 2 * (len(rows) - 1)).astype(int))]
+        known = features[:, : len(chosen)]
         block = kernel(X[rows], X[rows])
         if len(chosen):
-            block -= features[rows] @ features[rows].T
-        root, order, found, _ = dpstrf(block.T, tol=stop, lower=True)
-        found = min(found, room)
+            block -= known[rows] @ known[rows].T
+        root, order, found, _ = dpstrf(block.T, tol=stop, lower=True, overwrite_a=True)
+        found, rows = min(found, room), rows[order - 1]
         if not found:
             break
-        rows = rows[order[:found] - 1]
-        columns = kernel(X, X[rows])
-        if len(chosen):
-            columns -= features @ features[rows].T
-        columns = _solve(root[:found, :found], columns)
+        columns = features[:, len(chosen) : len(chosen) + found]
+        if len(rows) == len(X):  # LAPACK has seen every row
+            columns[rows] = np.tril(root[:, :found])
+        else:
+            values = kernel(X, X[rows[:found]])
+            values -= known @ known[rows[:found]].T
+            columns[:] = values @ _inverse(root[:found, :found]).T
         missed -= np.einsum("ij,ij->i", columns, columns)
-        missed[rows] = 0
-        features, chosen = np.hstack([features, columns]), np.concatenate([chosen, rows])
+        missed[rows[:found]] = 0
+        chosen = np.concatenate([chosen, rows[:found]])
     if not missed.min() >= -1e-6 * scale or not len(chosen):
         raise PluginError(
             f"The kernel {type(kernel).__name__} is not positive definite on these inputs, so it "
             "defines no fit. confsets.testing.check_kernel tests a kernel for this."
         )
-    root = np.asfortranarray(np.tril(features[chosen]))
-    return Factor(kernel, X[chosen], root, max(float(missed.max()), 0.0) / scale)
+    whitener = _inverse(features[chosen, : len(chosen)])
+    return Factor(kernel, X[chosen], whitener, max(float(missed.mean()), 0.0))

@@ -104,7 +104,11 @@ def invert(
 
 
 def _edges(
-    grid: Array, flags: Array, flag: Callable[[Array], Array], steps: int, toward_false: bool = False
+    grid: Array,
+    flags: Array,
+    flag: Callable[[Array], Array],
+    steps: int,
+    toward_false: bool = False,
 ) -> list[float]:
     """Bisect each place where the flag changes."""
     changes = np.flatnonzero(flags[1:] != flags[:-1])

@@ -58,7 +58,10 @@ def bands(
     ax: "Axes", x: Array, mean: Array, pointwise: Array, simultaneous: Array, level: float
 ) -> "Axes":
     """A curve inside its two bands."""
-    for bounds, opacity, kind in [(simultaneous, 0.25, "simultaneous"), (pointwise, 0.6, "pointwise")]:
+    for bounds, opacity, kind in [
+        (simultaneous, 0.25, "simultaneous"),
+        (pointwise, 0.6, "pointwise"),
+    ]:
         label = f"{percent(level)} {kind}"
         ax.fill_between(x, *bounds.T, color=SKY, alpha=opacity, linewidth=0, label=label)
     ax.plot(x, mean, color=BLUE, label="estimate")

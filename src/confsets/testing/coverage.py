@@ -13,7 +13,9 @@ from confsets.toolkit import blocks, number
 Trial = Callable[[np.random.Generator], Any]
 
 
-def coverage_study(trial: Trial, reps: int, rng: seeds.Seed = None, n_jobs: int = 1) -> pd.DataFrame:
+def coverage_study(
+    trial: Trial, reps: int, rng: seeds.Seed = None, n_jobs: int = 1
+) -> pd.DataFrame:
     """Repeat an experiment, and average what it returns.
 
     Parameters
