@@ -10,7 +10,7 @@ import numpy as np
 
 from confsets.toolkit import Array, compiled
 
-# By the number of inputs: how many distinct ones are kept as they are, and the bins an axis past that.
+# By the number of columns: the distinct inputs kept as they are, and past that the bins an axis.
 MOST_DISTINCT = {1: 256, 2: 1024}
 BINS = {1: 256, 2: 28}
 SUBSET = 1000
@@ -105,7 +105,7 @@ def cells_of(X: Array, weights: Array, groups: Array | None, fineness: int = 1) 
 
 
 def _bins(X: Array, axes: list[Array], count: int) -> Array:
-    """Bins half even in width and half in the number of distinct values, so that skew does no harm."""
+    """Bins half even in width and half in their count of distinct values, to suit any skew."""
     place = np.zeros(len(X), dtype=np.intp)
     # An input with few values leaves its share of the bins to the other.
     count = max(count, min(count ** len(axes) // min(map(len, axes)), 8 * count))

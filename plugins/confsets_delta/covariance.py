@@ -4,7 +4,7 @@ With H the Hessian of the summed objective and D the functional's derivative, ro
 estimate by -L'ᵢ · D H⁻¹ φᵢ. The rows of D H⁻¹ are called the sources here.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from confsets.toolkit import Array, progress
 from confsets_delta import solver
 from confsets_delta.freedom import Satterthwaite
 from confsets_delta.function import Expansion
+from confsets_delta.residuals import corrected
 from confsets_delta.rows import Rows
 
 # The prior is too smooth to be believed about a curve's faintest wiggles.
@@ -34,19 +35,17 @@ class Sandwich:
         Each cluster's summed scores.
     prior : float
         The prior's variance; 0 if the target is the regularized function.
-    variances : (q,) array or None
-        A model for var L' in each cell, if the estimate of the covariance has degrees of freedom.
+    freedom : Satterthwaite or None
+        None if the covariance is taken as known.
     """
 
     function: Expansion
-    ridge: float
     hessian: Array
     filling: Array
     scores: Array | None
     clusters: Array | None
     prior: float
-    variances: Array | None
-    unrest: float
+    freedom: Satterthwaite | None
 
     @classmethod
     def of(
@@ -61,28 +60,30 @@ class Sandwich:
         sample, weights, loss = function.sample, function.weights, function.loss
         first, second = found.first, found.second
         scores: Array | None = first
-        clusters = None
-        variances = None if function.plain else _variances(function, first, second)
+        clusters = own = None
         if sample.groups is not None:
             clusters = _cluster_scores(function, found.root, first, second)
             meat = whole = clusters.T @ clusters
         elif loss.exact_variance and not function.plain:
             # Residuals would show no variance where every label is the same.
             meat = whole = rows.gram(weights * second)
-            scores = variances = None
+            scores = None
         else:
+            squares = None
             if not function.plain:
-                scores = first = first / np.maximum(1 - leverages, 1e-9)
-            whole, total = rows.gram(weights * first**2), rows.project(weights * first)
+                bandwidth = function.kernel.narrowest
+                first, squares, own = corrected(sample.X, bandwidth, weights, first, leverages)
+                scores = first
+            whole = rows.gram(weights * (first**2 if squares is None else squares))
+            total = rows.project(weights * first)
             meat = whole - np.outer(total, total) / weights.sum()
-        unrest = 1.0
-        if not loss.exponential_family:  # the curvature depends on the response, so H is noisy too
-            spread = weights @ second**2 * weights.sum() / (weights @ second) ** 2 - 1
-            unrest = max(1.0, 2 * float(spread))
         # The estimate's bias is -H⁻¹ · ridge · coef, and the prior says how large coef is.
         diagonal = prior * ridge**2 * rows.features.penalised
         filling = _root(meat + np.diag(diagonal), whole.diagonal() + diagonal)
-        return cls(function, ridge, found.root, filling, scores, clusters, prior, variances, unrest)
+        freedom = None
+        if scores is not None and not function.plain:
+            freedom = Satterthwaite.of(function, found, own, np.sqrt(prior) * ridge)
+        return cls(function, found.root, filling, scores, clusters, prior, freedom)
 
     def infer(self, linear: cs.Linearisation) -> cs.Inference:
         sources = solver.solve_with(self.hessian, linear.derivative.T).T
@@ -97,16 +98,8 @@ class Sandwich:
             if whole.ndim == 2 and (unseen > 1e-3 * (root**2).sum(axis=1)).any():
                 root, independent = np.hstack([root, _root_of_small(whole)]), 0.0
         df = cs.DegreesOfFreedom()
-        if self.variances is not None:
-            bias = np.sqrt(self.prior) * self.ridge
-            df = Satterthwaite(
-                function=self.function,
-                variances=self.variances,
-                sources=sources,
-                bias=bias,
-                unseen=unseen,
-                unrest=self.unrest,
-            )
+        if self.freedom is not None:
+            df = replace(self.freedom, sources=sources, unseen=unseen)
         names = linear.names or [f"value {j + 1}" for j in range(len(root))]
         resolution = PRIOR_RESOLUTION if self.prior else 1e-10
         return cs.Inference(linear.value, root, names, df, independent, linear.scale, resolution)
@@ -134,14 +127,6 @@ class Sandwich:
                 )
                 cross = sources @ used.project(terms.T * (shares * self.scores[rows])).T
         return np.asarray(own - cross - cross.T)
-
-
-def _variances(function: Expansion, first: Array, second: Array) -> Array:
-    weights, cells = function.weights, function.cells
-    if not function.loss.linked:
-        return np.full(len(cells.counts), weights @ first**2 / weights.sum())
-    dispersion = weights @ first**2 / (weights @ second)
-    return np.asarray(dispersion * cells.sums(weights * second) / cells.counts)
 
 
 def _cluster_scores(function: Expansion, root: Array, first: Array, second: Array) -> Array:

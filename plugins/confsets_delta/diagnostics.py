@@ -69,9 +69,9 @@ def of_fit(
         error = np.sqrt(layout.interpolation * (tuned.signal if tuned else signal) / edf)
         checks.append(cs.Check("interpolation error", float(error), meaning))
     if tuned:
-        edge = "no noise" if tuned.noiseless or not tuned.noise else "narrowest" * tuned.too_narrow
+        edge = "no noise" if tuned.peak.at_edge else "narrowest" * tuned.too_narrow
         trouble = {
-            "no noise": "The response shows no noise, so the intervals are about as narrow as rounding.",
+            "no noise": "The response shows no noise, so the intervals are as narrow as rounding.",
             "narrowest": "A bandwidth is at the edge of its range: the function may vary faster "
             "than the data can show.",
         }

@@ -42,7 +42,7 @@ class Fit(cs.KernelFit):
         if automatic:
             assert tuned is not None
             layout, tuned, start = _for_prior(tuned, sample, weights, options)
-            ridge = tuned.fit_ridge
+            ridge = tuned.share * tuned.peak.ridge
             self.penalty = float(ridge / (2 * sample.nobs))
         else:
             penalties = np.atleast_1d(options.penalty).tolist()
@@ -59,7 +59,7 @@ class Fit(cs.KernelFit):
         rows = layout.rows
         tolerance = 1e-3 if isinstance(rows, Grid) or len(y) > EXACT_ROWS else 1e-15
         found = solver.solve(solver.Problem(loss, rows, y, weights), ridge, start, tolerance)
-        prior = tuned.noise / tuned.ridge if tuned and automatic and not plain else 0.0
+        prior = tuned.peak.noise / tuned.peak.ridge if tuned and automatic and not plain else 0.0
         self.bandwidth = kernel.narrowest * np.ones(X.shape[1])
         box = np.array([[column.min(), column.max()] for column in X.T]).T
         self._box, span = box, box[1] - box[0]
@@ -97,16 +97,18 @@ def _for_prior(
     margin = 1e-5 if len(X) <= EXACT_ROWS else 0.01
     if X.shape[1] > 2:
         # Where the rank is dear, up to the point at which estimates move by a tenth of their error.
-        margin = 0.01 + 0.06 * tuned.edf * np.clip(len(X) * tuned.edf / 1.8e5, 0.5, 3)
-    tolerance = max(margin * tuned.fit_ridge / tuned.ridge / max(tuned.signal, 10), FULL_ACCURACY)
+        margin = 0.01 + 0.06 * tuned.peak.edf * np.clip(len(X) * tuned.peak.edf / 1.8e5, 0.5, 3)
+    tolerance = max(margin * tuned.share / max(tuned.signal, 10), FULL_ACCURACY)
     layout = lay_out(X, cells.points, tuned.kernel, options, tuned.signal, tolerance)
     rows, start = layout.rows, None
     problem = solver.Problem(tuned.loss, rows, y, weights)
-    if tuned.pilot is not None:
-        start = rounds.start_from(tuned.pilot, rows.features, tuned.fit_ridge)
-    if cells.share < 1 and sample.groups is None and tuned.noise:
+    if not tuned.loss.quadratic:
+        start = tuned.pilot.coef(rows.features, tuned.share * tuned.peak.ridge)
+    if cells.share < 1 and sample.groups is None and tuned.peak.noise:
         fitted = (
-            y if tuned.loss.quadratic else solver.solve(problem, tuned.ridge, start, 1.0).fitted
+            y
+            if tuned.loss.quadratic
+            else solver.solve(problem, tuned.peak.ridge, start, 1.0).fitted
         )
         tuned = rounds.retuned(tuned, rows, y, weights, fitted)
     return layout, tuned, start

@@ -19,7 +19,7 @@ class Expansion(cs.FittedFunction):
     Attributes
     ----------
     step : (d,) array
-        A distance along each input that is short beside the kernel's bandwidth and the data's range.
+        A distance along each input that is short beside the bandwidth and the data's range.
     has_prior : bool
         Whether `unseen` parts are wanted: they count only if the target is the true function.
     plain : bool

@@ -20,7 +20,7 @@ STENCIL = list(product(range(4), repeat=2))
 
 
 class Grid(Rows):
-    """`Rows` whose nodes lie on a regular grid of `cells` cells over the box from `low` to `high`."""
+    """`Rows` with nodes on a regular grid of `cells` cells over the box from `low` to `high`."""
 
     def __init__(self, features: Features, X: Array, low: Array, high: Array, cells: Array) -> None:
         d = X.shape[1]

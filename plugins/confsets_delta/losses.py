@@ -111,7 +111,7 @@ class SmoothHinge(Loss):
         return -sign * short, short * (1 - short) / self.scale
 
     def start(self, y: Array, weights: Array) -> Array:
-        return 2 * y - 1
+        return np.asarray(2 * y - 1)
 
     def validate(self, y: Array, name: str) -> None:
         _require_both_labels(y, name)

@@ -44,7 +44,7 @@ class Smooth(Stationary):
         # One column of inputs after another, so that the long axis is the contiguous one.
         slopes = np.ascontiguousarray(V.T)[:, None, :] - U.T[:, :, None]
         slopes *= self.decay(_squared_distances(U, V))
-        return np.moveaxis(slopes, 0, 2)
+        return np.asarray(np.moveaxis(slopes, 0, 2))
 
 
 class Gaussian(Smooth):

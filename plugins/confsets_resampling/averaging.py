@@ -17,7 +17,8 @@ class Averaging(cs.QuadraticRanker):
     """The mean square of f minus a local average of the labels, over fixed points (5.71).
 
     `points` is an array of them, a number of them, `"uniform"` (on the inputs' box) or
-    `"observed"`. By default they are uniform for one continuous input, and otherwise observed.
+    `"observed"`. The default is observed inputs: uniform points in a thin tail average one or two
+    labels, and their noise drowns the rest.
     """
 
     _features: Array
@@ -46,8 +47,7 @@ class Averaging(cs.QuadraticRanker):
                 raise cs.OptionError("points must be finite, with one column for each input.")
             return at
         count = given if isinstance(given, int) else POINTS
-        continuous = inputs.sum() == 1 and len(np.unique(X[:, inputs])) > len(X) / 2
-        if given == "uniform" or (given != "observed" and continuous):
+        if given == "uniform":
             # One point in each slice of each axis: uniform, but with no clumps.
             slices = rng.permuted(np.tile(np.arange(count), (X.shape[1], 1)), axis=1).T
             shares = (slices + rng.random(slices.shape)) / count
@@ -126,4 +126,4 @@ class NearestNeighbours(Averaging):
         distances = cdist(at / spread(X), X[order] / spread(X))
         weights = np.zeros_like(distances)
         np.put_along_axis(weights, order[np.argsort(distances, kind="stable")[:, :k]], 1, axis=1)
-        return weights
+        return np.asarray(weights)

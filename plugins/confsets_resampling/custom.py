@@ -41,13 +41,13 @@ class Basis(cs.IndexFamily):
         return np.column_stack([_per_row(f(X), X, "A basis function") for f in self.functions])
 
     def mean(self, index: Array) -> Array:
-        return (1 + index) / 2
+        return np.asarray((1 + index) / 2)
 
     def slope(self, index: Array) -> Array:
         return np.full_like(index, 0.5)
 
     def link(self, prob: Array) -> Array:
-        return 2 * prob - 1
+        return np.asarray(2 * prob - 1)
 
     def admits(self, thetas: Array, X: Array) -> Array:
         return np.asarray(np.abs(self.index(thetas, X)).max(axis=1) <= 1)

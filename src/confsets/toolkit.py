@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, wraps
 from numbers import Real
+from time import monotonic
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -80,8 +81,6 @@ def one_thread(small: bool = True) -> AbstractContextManager[object]:
 
 def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Iterate, with a bar after two seconds on a terminal or in a notebook, and none in a log."""
-    from time import monotonic
-
     start = monotonic()
     remaining = iter(items)
     if total is None and hasattr(items, "__len__"):
@@ -106,7 +105,7 @@ def expit(eta: Array) -> Array:
     with np.errstate(over="ignore"):
         np.exp(result, out=result)
     result += 1
-    return np.reciprocal(result, out=result)
+    return np.asarray(np.reciprocal(result, out=result))
 
 
 def number(

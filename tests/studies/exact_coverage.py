@@ -41,7 +41,7 @@ def trial(name, run):
     y = 1.0 * (rng.random(n) < special.expit(X @ theta))
     res = cs.ExactModel(y, X).fit(rng=run)
     bounds = {"ours": res.conf_int().to_numpy()} | {k: peer(X, y) for k, peer in PEERS.items()}
-    # A band holds wherever the region does, if the search is right; check it on a third of the runs.
+    # The band is dear, so it is checked on a third of the runs.
     band = np.nan
     if run % 3 == 0:
         found = res.get_prediction(new).conf_int(simultaneous=True)

@@ -1,4 +1,4 @@
-"""The search's bounds against a dense grid's, and the region's area against the likelihood ratio's."""
+"""The search's bounds against a dense grid's, and the area against the likelihood ratio's."""
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -10,7 +10,7 @@ import confsets as cs
 
 
 class Focused(cs.Ranker):
-    """Makes the region behind one coefficient's interval the joint one, so that it can be scanned."""
+    """Makes the region behind one coefficient's interval the joint one, to scan it."""
 
     def __init__(self, direction):
         self.direction = direction

@@ -30,7 +30,7 @@ def paper(n, rng):
 
 
 def slopes(n, d, binary, rng):
-    """Correlated normal inputs: one wavy, one bent, one faint, one in an interaction; the rest idle."""
+    """Correlated normal inputs: a wavy, a bent, a faint and an interacting one; the rest idle."""
 
     def mean(X):
         f = np.sin(1.5 * X[:, 0]) + 0.5 * X[:, 1] + 0.3 * X[:, 1] ** 2 + 0.1 * X[:, 2]

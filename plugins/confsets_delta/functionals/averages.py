@@ -85,7 +85,7 @@ class AverageSlopes(Average):
     def _slopes(
         self, fit: Expansion, shares: Array, columns: dict[int, int], terms: Array
     ) -> Array:
-        """Put each row's slope along `columns[j]` in `terms[j]`; return the averages' derivatives."""
+        """Put each row's slope along `columns[j]` in `terms[j]`; return the mean's derivative."""
         rows, factor, linked = fit.rows, fit.factor, self.linked(fit)
         if linked:
             rise, bend = rows.values(fit.coef), np.empty(len(shares))
@@ -118,7 +118,7 @@ def _kernel_slopes(fit: Expansion, X: Array) -> Array:
     if kernel.differentiable:
         return kernel.slopes(X, pivots)
     rises = [kernel(X + step, pivots) - kernel(X - step, pivots) for step in np.diag(fit.step)]
-    return np.moveaxis(rises / (2 * fit.step[:, None, None]), 0, 2)
+    return np.asarray(np.moveaxis(rises / (2 * fit.step[:, None, None]), 0, 2))
 
 
 class PartialDependence(Average):

@@ -53,15 +53,14 @@ def ridge_share(inputs: int) -> float:
     return float(np.clip(0.1 * inputs, 0.2, 0.7))
 
 
-def relaxed(ridge: float, spread: Array, lines: int, count: float, least: float) -> float:
-    """The ridge to fit at, given the one that predicts best and the features' Gram eigenvalues.
+def relaxed(spread: Array, lines: int, count: float, least: float) -> float:
+    """The share of the best predictor's ridge to fit at, given the Gram eigenvalues over it.
 
     The best predictor's bias is as large as its error. A fixed share of its ridge cures that
     where eigenvalues fall slowly, but a wide smooth kernel's fall so fast that it adds almost no
     flexibility. So a fit that bends, beyond its `lines` slopes, also gains degrees of freedom.
     """
-    ridges = ridge * np.geomspace(1, least, 60)
-    edf = (spread / (spread + ridges[:, None])).sum(axis=1)
+    shares = np.geomspace(1, least, 60)
+    edf = (spread / (spread + shares[:, None])).sum(axis=1)
     extra = min(0.2 + 1.6 * max(edf[0] - lines - 0.3, 0), MOST_EXTRA, (count - edf[0]) / 4)
-    reached = np.exp(np.interp(edf[0] + extra, edf, np.log(ridges)))
-    return float(min(ridge_share(lines) * ridge, reached))
+    return float(np.exp(np.interp(edf[0] + extra, edf, np.log(shares))))

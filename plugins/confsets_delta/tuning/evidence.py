@@ -4,138 +4,18 @@ The responses have variance noise / weight, the function has covariance (noise /
 an intercept is integrated out. Everything is a deviance: -2 log-likelihood, up to a constant.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
 import confsets as cs
 from confsets.toolkit import Array
 from confsets_delta.tuning import caution
+from confsets_delta.tuning.ridge import Peak, best_ridge
+from confsets_delta.tuning.working import Working
 
 MOST_RANK = 400
 GOLDEN = (np.sqrt(5) - 1) / 2
-# The prior's variance over that of the mean of all the rows: the range that the ridge may span.
-SIGNALS = np.exp(np.arange(np.log(1e-2), np.log(1e12), 0.5))
-
-
-@dataclass(frozen=True, eq=False)
-class Working:
-    """Weighted responses at a few points.
-
-    Attributes
-    ----------
-    noise : float or None
-        The variance at unit weight, if it is known.
-    within : (float, float)
-        A sum of squares that the points' means leave out, and its degrees of freedom.
-    groups, correlation
-        Clusters, and the variance of their random intercepts over the noise.
-    """
-
-    points: Array
-    weights: Array
-    response: Array
-    intercept: bool
-    noise: float | None = None
-    within: tuple[float, float] = (0.0, 0.0)
-    groups: Array | None = None
-    correlation: float = 0.0
-
-    @cached_property
-    def _clusters(self) -> tuple[Array, Array, float]:
-        from scipy.sparse import csr_array
-
-        assert self.groups is not None
-        members = csr_array((np.sqrt(self.weights), (self.groups, np.arange(len(self.groups)))))
-        totals = np.bincount(self.groups, self.weights)
-        inflation = 1 + self.correlation * totals
-        return members, (1 - inflation**-0.5) / totals, float(np.log(inflation).sum())
-
-    def _decorrelated(self, values: Array) -> Array:
-        if not self.correlation:
-            return values
-        members, shrinkage, _ = self._clusters
-        return np.asarray(values - members.T @ (shrinkage[:, None] * (members @ values)))
-
-    @cached_property
-    def _constant(self) -> Array:
-        return self._decorrelated(np.sqrt(self.weights)[:, None])[:, 0]
-
-    @cached_property
-    def information(self) -> float:
-        """The precision of the mean of all the responses, at unit noise."""
-        return float(self._constant @ self._constant)
-
-    @property
-    def log_determinant(self) -> float:
-        clusters = self._clusters[2] if self.correlation else 0.0
-        return clusters + self.intercept * float(np.log(self.information))
-
-    def whitened(self, values: Array) -> Array:
-        """(q, k) values in coordinates where the noise is white and the intercept is gone."""
-        values = self._decorrelated(values * np.sqrt(self.weights)[:, None])
-        if self.intercept:
-            values -= self._constant[:, None] * (self._constant @ values / self.information)
-        return values
-
-    def whitened_back(self, values: Array) -> Array:
-        """The transpose of `whitened`, for values that are already free of the intercept."""
-        return np.asarray(self._decorrelated(values) * np.sqrt(self.weights)[:, None])
-
-
-@dataclass(frozen=True)
-class Peak:
-    """The best ridge for one set of features."""
-
-    deviance: float
-    ridge: float
-    noise: float
-    at_edge: bool
-    edf: float
-    rank: int
-
-
-def best_ridge(
-    spread: Array,
-    pulls: Array,
-    total: float,
-    count: float,
-    noise: float | None,
-    information: float,
-    stiffness: float,
-) -> Peak:
-    """Search the ridge, given the features' Gram eigenvalues and their products with the response.
-
-    `total` is the response's sum of squares, on `count` degrees of freedom. The deviance is
-    raised by `stiffness` over the signal; see `caution.floors`.
-    """
-
-    def profile(signals: Array) -> tuple[Array, Array]:
-        ridges = information / signals[:, None]
-        left = np.maximum(
-            total - (pulls**2 / (spread + ridges)).sum(axis=1), 1e-13 * total + 1e-300
-        )
-        misfit = count * np.log(left) if noise is None else left / noise
-        return misfit + np.log1p(spread / ridges).sum(axis=1) + stiffness / signals, left
-
-    best = int(profile(SIGNALS)[0].argmin())
-    signal = SIGNALS[best]
-    if 0 < best < len(SIGNALS) - 1:
-        for step in (0.5, 0.1):
-            signal *= np.exp(step * vertex(profile(signal * np.exp([-step, 0, step]))[0]))
-    (deviance,), (left,) = profile(np.array([signal]))
-    ridge = information / signal
-    edf = float((spread / (spread + ridge)).sum())
-    return Peak(deviance, ridge, noise or left / count, best == len(SIGNALS) - 1, edf, len(spread))
-
-
-def vertex(heights: Array) -> float:
-    """Where a parabola through heights at -1, 0 and 1 is lowest, within that range."""
-    bend = heights[0] - 2 * heights[1] + heights[2]
-    return (
-        float(np.clip((heights[0] - heights[2]) / (2 * bend), -1, 1)) if 0 < bend < np.inf else 0.0
-    )
 
 
 class Evidence:
@@ -172,15 +52,16 @@ class Evidence:
         # An order with no period, which could otherwise fall in step with a lattice.
         self.candidates = points[np.argsort(np.arange(len(points)) * GOLDEN % 1)[:MOST_RANK]]
         self.rank = 30
-        self._peaks: dict[tuple[float, ...], tuple[Peak, float]] = {}
+        self._peaks: dict[tuple[float, ...], Peak] = {}
 
     def correlate(self, correlation: float) -> None:
         self.working = replace(self.working, correlation=correlation)
 
     def peak(self, widths: Array) -> Peak:
         """The peak in the data's own units."""
-        known = self._peaks.get((*widths, self.working.correlation))
-        found, self.signal = known or (self._evaluate(widths, False)[0], self.signal)
+        found = self._peaks.get((*widths, self.working.correlation))
+        found = found or self._evaluate(widths, False)[0]
+        self.signal = found.signal
         return replace(found, ridge=found.ridge * self.mass, noise=found.noise * self.unit)
 
     def spread(self, widths: Array, depth: float) -> Array:
@@ -215,7 +96,7 @@ class Evidence:
         kernel = self.kernel.scaled(self.origin, self.scale * widths)
         size = float(kernel.diagonal(self.candidates).mean())
         if not size < 1e30:  # an exponential kernel at a small bandwidth
-            return Peak(1e30, 1.0, 1.0, True, 0.0, 0), np.zeros(len(widths))
+            return Peak(1e30, 1.0, 1.0, 1.0, True, 0.0, 0), np.zeros(len(widths))
         response = working.whitened(working.response[:, None])[:, 0]
         stiffness, stiffening = self.stiffness(widths)
         while True:
@@ -234,20 +115,25 @@ class Evidence:
                 working.information * (size or 1.0),
                 stiffness,
             )
-            self.signal = working.information * (size or 1.0) / peak.ridge
+            self.signal = peak.signal
             if tolerance * self.signal < 2 or tolerance == 1e-13:
                 break
         cost, slope = caution.narrowness(widths)
-        peak = replace(peak, deviance=peak.deviance + working.log_determinant + cost)
-        self._peaks[*widths, working.correlation] = peak, self.signal
+        inverse = (turn / (spread + peak.ridge)) @ turn.T
+        coef = turn @ (pulls / (spread + peak.ridge))
+        residuals, smoother = response - features @ coef, features @ inverse
+        squares = residuals**2 / np.maximum(1 - np.einsum("ij,ij->i", smoother, features), 1e-3)
+        deviance = peak.deviance + working.log_determinant + cost
+        self._peaks[*widths, working.correlation] = peak = replace(
+            peak, deviance=deviance, squares=squares
+        )
         if not with_gradient:
             return peak, stiffening
 
         # The features stand for K_np K_pp⁻¹ K_pn, so the bandwidth acts through two matrices.
-        inverse = (turn / (spread + peak.ridge)) @ turn.T
-        coef = turn @ (pulls / (spread + peak.ridge))
-        surprise = np.outer(response - features @ coef, coef / peak.noise)
-        outer = factor.expand(working.whitened_back(features @ inverse - surprise))
+        outer = factor.expand(
+            working.whitened_back(smoother - np.outer(residuals, coef / peak.noise))
+        )
         inner = np.eye(len(coef)) - peak.ridge * (inverse + np.outer(coef, coef / peak.noise))
         inner = factor.expand(factor.expand(inner).T)
         gradient = self.kernel.width_derivative(

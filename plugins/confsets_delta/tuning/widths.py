@@ -3,7 +3,8 @@
 import numpy as np
 
 from confsets.toolkit import Array, progress
-from confsets_delta.tuning.evidence import Evidence, vertex
+from confsets_delta.tuning.evidence import Evidence
+from confsets_delta.tuning.ridge import vertex
 
 WIDEST = 1e4
 STEP = 0.5
@@ -17,7 +18,7 @@ def narrowest(points: Array, scale: Array) -> Array:
     if points.shape[1] > 1:
         bulk = np.subtract(*np.quantile(points / scale, [0.9, 0.1], axis=0))
         typical = np.maximum(typical, np.minimum(bulk, 3) / np.sqrt(len(points)) / 2)
-    return np.exp(np.round(np.log(np.minimum(typical, 1.0)), 2))
+    return np.asarray(np.exp(np.round(np.log(np.minimum(typical, 1.0)), 2)))
 
 
 def search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:

@@ -10,6 +10,7 @@ import pandas as pd
 from confsets import defaults, registry
 from confsets.asymptotic.curves import Curve, KernelPrediction
 from confsets.asymptotic.ellipsoid import Ellipsoid, Known, Origin
+from confsets.data import columns, tables
 from confsets.data.parameters import read_alpha
 from confsets.errors import choice
 from confsets.interfaces.functional import FittedFunction, Functional
@@ -113,13 +114,16 @@ class KernelResults(Ellipsoid):
         values = self.conf_set(defaults.VALUES_FUNCTIONAL, at=new)
         return KernelPrediction(values, self._design.frame(new).index)
 
-    def _grid(self, column: str | None, grid: Any) -> pd.Index:
+    def _grid(self, column: str | None, grid: Any) -> "pd.Index[Any]":
         variable = self._design.variables.get(column or "")
         if variable and variable.levels:
-            return pd.Index(variable.levels if grid is None else grid, name=column, dtype=object)
-        column, span = self._design.numeric(column)
-        values = np.linspace(*span, 100) if grid is None else np.ravel(grid)
-        return pd.Index(values.astype(float), name=column)
+            values = np.array(variable.levels if grid is None else grid, dtype=object, ndmin=1)
+        else:
+            column, span = self._design.numeric(column)
+            given = np.linspace(*span, 100) if grid is None else grid
+            values = columns.as_numbers(tables.as_column(given, "grid"))
+        index: pd.Index[Any] = pd.Index(values, name=column)
+        return index
 
     def partial_dependence(self, column: str, grid: Any = None) -> Curve:
         """The mean along one column, averaged over the observed values of the others.

@@ -30,7 +30,8 @@ def is_missing(column: pd.Series) -> Array:
     """Which rows hold no value. A cell of blanks holds none."""
     missing = column.isna().to_numpy()
     if pd.api.types.is_float_dtype(column.dtype) and not isinstance(column.dtype, np.dtype):
-        return np.isnan(column.to_numpy(float, na_value=np.nan))  # Arrow tells NaN from null
+        # Arrow tells NaN from null.
+        return np.asarray(np.isnan(column.to_numpy(float, na_value=np.nan)))
     if not pd.api.types.is_numeric_dtype(column.dtype):
         blanks = [v for v in column.dropna().unique() if isinstance(v, str) and not v.strip()]
         if blanks:

@@ -94,7 +94,7 @@ def column_of(frame: pd.DataFrame, name: str) -> pd.Series:
     if not found:
         raise DataError(
             f"There is no column {name!r}.{nearest(name, frame.columns)} The columns are "
-            f"{listed(frame.columns)}; if that is unexpected, check the file's separator and header."
+            f"{listed(frame.columns)}; if that is odd, check the file's separator and header."
         )
     return frame[name]
 

@@ -1,4 +1,4 @@
-"""Scores of all m label sets for a batch of candidates, by the fastest path that a ranker allows."""
+"""Scores of all m label sets for a batch of candidates, by a ranker's fastest path."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

@@ -63,6 +63,14 @@ class Estimate:
     def params(self) -> Array:
         return self.of(np.eye(len(self.finite)))
 
+    @property
+    def on_edge(self) -> bool:
+        """Whether a probability is pinned at 0 or 1, where the information is infinite."""
+        prob = replace(self.model, theta=self.finite).prob
+        return not likelihood.saturates(self.model) and bool(
+            (np.abs(prob - 0.5) > 0.5 - 1e-7).any()
+        )
+
     @cached_property
     def root_covariance(self) -> Array:
         """A root of the inverse information: the Wald approximation, kept for comparison."""

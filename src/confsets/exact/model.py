@@ -112,7 +112,7 @@ class ExactModel:
     def _require_identified(self) -> None:
         start, family = self._start, self.family
         if start.theta.shape != (len(self.exog_names),):
-            raise PluginError(f"The family's start must have one value for each of its parameters.")
+            raise PluginError("The family's start must have one value for each of its parameters.")
         if not admitted(start, start.theta[None])[0][0]:
             raise PluginError(
                 f"At its start {start.theta}, the family gives NaN or a probability outside "

@@ -53,7 +53,7 @@ def _wald_slice(scan: "Scan", varied: list[str], ax: "Axes") -> None:
 
     results = scan.results
     estimate, names = results._region.estimate, results.model.exog_names
-    if estimate.separation or not estimate.converged:
+    if estimate.separation or not estimate.converged or estimate.on_edge:
         return
     inverse = np.linalg.inv(estimate.root_covariance)
     free = [names.index(name) for name in varied]

@@ -55,7 +55,7 @@ def prob_bounds(
     bounds = np.full((len(distinct), 2), np.nan)
     for part in blocks(len(cloud), len(distinct)):
         bounds = _widened(bounds, family.prob(cloud[part], distinct))
-    return np.clip(bounds[place.ravel()], 0, 1)
+    return np.asarray(np.clip(bounds[place.ravel()], 0, 1))
 
 
 def _widened(bounds: Array, values: Array) -> Array:

@@ -96,7 +96,7 @@ class ExactResults(Results):
         return self._accepts(ranks_of(self._region, values))
 
     def _pvalue(self, values: Array) -> Array:
-        return (self.m + 1 - ranks_of(self._region, values)) / self.m
+        return np.asarray((self.m + 1 - ranks_of(self._region, values)) / self.m)
 
     def scan(self, grid: Mapping[str, Any], n_jobs: int | None = None) -> Scan:
         """Rank every candidate on a grid, given as a dict from each parameter to its values."""
@@ -230,7 +230,7 @@ class ExactResults(Results):
         if not np.isfinite(bounds).all():
             return self.plot_intervals(ax)
         margins = 0.15 * np.ptp(bounds, axis=1, keepdims=True) * [-1, 1]
-        axes = np.linspace(*(bounds + margins).T, 120).T
+        axes = [np.linspace(low, high, 120) for low, high in bounds + margins]
         return self.scan(dict(zip(self._names, axes, strict=True))).plot(ax)
 
     def plot_intervals(self, ax: "Axes | None" = None) -> "Axes":

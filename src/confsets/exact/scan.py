@@ -1,5 +1,6 @@
 """Ranks over a grid of candidates."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -63,7 +64,7 @@ class Scan:
         if not isinstance(grid, Mapping):
             raise DataError("The grid must be a dict from each parameter's name to its values.")
         require_names(list(grid), names)
-        size = np.prod([float(np.size(values)) for values in grid.values()])
+        size = math.prod(np.size(values) for values in grid.values())
         limits.enforce("candidates in a scan", size, "Use a coarser grid, or conf_int.")
         if not size or any(np.ndim(values) > 1 for values in grid.values()):
             raise DataError("Each parameter of the grid needs a number, or a flat list of them.")

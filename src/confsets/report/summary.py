@@ -29,7 +29,8 @@ LATEX = str.maketrans(
 def show(value: object) -> str:
     """A table cell: four significant digits for a float."""
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value + 0.0:#.4g}"
+        size = abs(float(value))
+        return f"{value:.0f}" if 999.95 <= size < 1e7 else f"{value + 0.0:#.4g}"
     return str(value)
 
 

@@ -1,0 +1,80 @@
+"""The conformance check for rankers."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from confsets import defaults, registry
+from confsets.exact.engine import Engine
+from confsets.exact.labels import Labels
+from confsets.interfaces.candidate import Candidate
+from confsets.interfaces.ranker import Ranker
+from confsets.testing.asserts import checking, require, require_close, require_shape
+
+TRUTH = np.array([-0.3, 1.0])
+FALSEHOODS = np.array([[1.7, 1.0], [-0.3, -1.5]])
+M = 40
+
+
+def check_ranker(ranker: Ranker) -> None:
+    """Check a ranker on a logit model with an intercept and one input.
+
+    It must give one score a row, keep no state, leave itself unchanged in `prepare` and `focus`,
+    agree with its fast path, reject plainly false parameters, and reach a worker.
+
+    Examples
+    --------
+    >>> cs.testing.check_ranker(cs.ranker("knn"))
+    """
+    from joblib import hash as fingerprint
+
+    with checking(ranker, Ranker):
+        rng = np.random.default_rng(0)
+        X = np.column_stack([np.ones(300), rng.uniform(-2, 2, 300)])
+        X.flags.writeable = False
+        model = Candidate(TRUTH, X, registry.family(defaults.PARAMETRIC_FAMILY))
+        labels = Labels(1.0 * (rng.random(len(X)) < model.prob), M, seed=0)
+
+        before = fingerprint(_state(ranker))
+        prepared = ranker.bind(model.family, X).prepare(X, rng)
+        require(isinstance(prepared, Ranker), "prepare must return a Ranker.")
+        focused = prepared.focus(np.array([0.0, 1.0]))
+        require(isinstance(focused, Ranker), "focus must return a Ranker.")
+        require(
+            fingerprint(_state(ranker)) == before,
+            "prepare and focus must return a new object and leave this one as it was, since one "
+            "instance can serve several fits.",
+        )
+        for variant in (prepared, focused):
+            _check_scores(variant, model, labels)
+        ranks = Engine(model, labels, prepared).ranks(FALSEHOODS)
+        require(
+            (ranks == M).any(),
+            f"it has no power: two plainly false parameters got ranks {ranks} of {M}. A larger "
+            "score must mean a worse fit.",
+        )
+
+
+def _state(ranker: Ranker) -> dict[str, object]:
+    return {name: value for name, value in vars(ranker).items() if not callable(value)}
+
+
+def _check_scores(ranker: Ranker, model: Candidate, labels: Labels) -> None:
+    thetas = np.vstack([TRUTH, TRUTH + 0.2, FALSEHOODS])
+    candidates = [replace(model, theta=theta) for theta in thetas]
+    copies = [copy.deepcopy(ranker) for _ in candidates]
+
+    def scores(scorer: Ranker, candidate: Candidate) -> np.ndarray:
+        given = scorer.scores(labels.matrix(candidate.prob), candidate)
+        return require_shape(given, (M,), "The scores of m label sets")
+
+    fresh = np.array([scores(*pair) for pair in zip(copies, candidates, strict=True)])
+    used = np.array([scores(ranker, candidate) for candidate in candidates[::-1]])[::-1]
+    require(
+        np.array_equal(fresh, used),
+        "it has hidden state or draws random numbers: the same labels scored differently after "
+        "other calls. State can reveal the observed row, and the region is then not exact.",
+    )
+    fast = np.vstack([found for _, found in Engine(model, labels, ranker).batches(thetas)])
+    require_close(fast, fresh, "its fast path disagrees with scores", 1e-6)

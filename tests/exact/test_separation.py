@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from samples import logit_data
+from scipy.optimize import linprog
+
+import confsets as cs
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_side_is_open_exactly_when_a_separating_direction_opens_it(seed):
+    y, X = logit_data(9, [0, 2.0, 1.0], seed)
+    X[:, 1] = np.arange(9) < 3
+    signed = (2 * y - 1)[:, None] * np.column_stack([np.ones(9), X])
+    expected = [
+        [
+            linprog(-sign * unit, -signed, np.zeros(9), bounds=(-1, 1)).fun < -1e-7
+            for sign in (-1, 1)
+        ]
+        for unit in np.eye(3)
+    ]
+    res = cs.ExactModel(y, X).fit(m=100, rng=seed)
+    np.testing.assert_array_equal(np.isinf(res.conf_int()), expected)
+    np.testing.assert_array_equal(np.isinf(res.params), np.any(expected, axis=1))
+    assert (res.conf_int().abs().replace(np.inf, 0) < 1e3).all(axis=None)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("family", ["logit", "probit"])
+def test_quasi_separation_is_named_and_leaves_the_rest_finite(family):
+    y, X = logit_data(60, [0, 1.0])
+    data = pd.DataFrame({"y": y, "x": X[:, 0], "rare": np.arange(60) < 8})
+    data.loc[data.rare, "y"] = 1
+    res = cs.ExactModel.from_formula("y ~ x + rare", data, family).fit(m=200, rng=0)
+    rest = {"logit": sm.Logit, "probit": sm.Probit}[family].from_formula("y ~ x", data[~data.rare])
+    np.testing.assert_allclose(res.params, [*rest.fit(disp=0).params, np.inf], rtol=1e-6)
+    assert res.diagnostics.loc["separation", "value"] == "rare"
+    assert np.isinf(res.conf_int()).to_numpy().tolist() == [[0, 0], [0, 0], [0, 1]]
+    assert res.axes.iloc[0].tolist() == pytest.approx([np.inf, 0, 0, 1], abs=1e-6)
+    assert np.isfinite(res.axes["half_length"][1:]).all()
+    assert res.predict({"x": [0.0], "rare": [True]}) == 1
+
+
+def test_a_response_of_all_zeros():
+    res = cs.ExactModel.from_formula("y ~ 1", {"y": np.zeros(30)}).fit(m=4000, rng=0)
+    lower, upper = res.conf_int().iloc[0]
+    assert res.params.iloc[0] == lower == -np.inf
+    assert 0.085 < 1 / (1 + np.exp(-upper)) < 0.13  # the rule of three gives 0.1
+    sloped = cs.ExactModel(np.zeros(30), np.linspace(-1, 1, 30)).fit(m=200, rng=0)
+    assert np.isinf(sloped.conf_int()).to_numpy().tolist() == [[1, 0], [1, 1]]
+    assert "separation" in sloped.summary().as_text()

@@ -1,0 +1,73 @@
+"""Grids, subsets and dropped directions against the fit that uses none."""
+
+import pickle
+
+import numpy as np
+import pytest
+from samples import wavy_data
+
+import confsets as cs
+from confsets_delta import layout, rows
+
+
+@pytest.mark.parametrize("family", ["squared", "logistic", "logcosh"])
+@pytest.mark.parametrize("d", [1, 2])
+def test_the_grid_agrees_with_the_rows(d, family, monkeypatch):
+    y, X = wavy_data(12_000, d, noise=1.0)
+    model = cs.KernelModel(y > y.mean() if family == "logistic" else y, X, family)
+    fast = model.fit()
+    assert fast.diagnostics.loc["interpolation error", "value"] < 0.1
+    monkeypatch.setattr(layout, "MOST_CACHED", 0)
+    general = model.fit()
+    assert "interpolation error" not in general.diagnostics.index
+    for a, b in [(fast, general), [res.conf_set("values", at=X[:50]) for res in (fast, general)]]:
+        assert (abs(a.params - b.params) < 0.1 * b.bse).all()
+        np.testing.assert_allclose(a.bse, b.bse, rtol=0.02)
+
+
+@pytest.mark.parametrize("d", [3, 6])
+def test_dropped_directions_move_no_estimate_by_a_tenth_of_its_error(d):
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(2, 1500, d))
+    y = np.sin(X).sum(axis=1) + 0.5 * rng.normal(size=1500)
+    res = cs.KernelModel(y, X).fit()
+    kernel = cs.kernel("gaussian", bandwidth=res.bandwidth)
+    system = np.block(
+        [[kernel(X, X) + 1500 * res.penalty * np.eye(1500), np.ones((1500, 1))], [np.ones(1500), 0]]
+    )
+    *weights, constant = np.linalg.solve(system, np.r_[y, 0])
+    found = res.get_prediction(new)
+    assert res.diagnostics.loc["rank", "value"] < 1200
+    assert (
+        abs(kernel(new, X) @ weights + constant - found.predicted_mean) < 0.1 * found.se_mean
+    ).all()
+
+
+def test_streamed_features_agree_with_stored_ones(monkeypatch):
+    y, X = wavy_data(300, 3)
+    stored = cs.KernelModel(y > 1, X).fit()
+    monkeypatch.setattr(rows, "MOST_CACHED", 0)
+    np.testing.assert_allclose(
+        cs.KernelModel(y > 1, X).fit().conf_int(), stored.conf_int(), rtol=1e-5
+    )
+
+
+def test_a_rank_that_is_too_low_is_reported():
+    y, X = wavy_data(300, 2)
+    assert cs.KernelModel(y, X).fit().diagnostics.loc["rank: left out", "ok"]
+    assert "Raise max_rank" in " ".join(cs.KernelModel(y, X, max_rank=5).fit().summary().notes)
+
+
+def test_a_result_holds_a_few_numbers_a_row():
+    res = cs.KernelModel(*wavy_data(50_000, 2)).fit()
+    res.summary()
+    assert (
+        len(pickle.dumps(res)) < 50_000 * 8 * 14 < 50_000 * 8 * res.diagnostics.loc["rank", "value"]
+    )
+
+
+def test_fine_detail_gets_finer_cells():
+    rng = np.random.default_rng(0)
+    x, at = rng.random(30_000), np.linspace(0.1, 0.9, 200)
+    res = cs.KernelModel(np.sin(500 * x) + rng.normal(size=len(x)), x).fit()
+    assert np.abs(res.predict(at) - np.sin(500 * at)).mean() < 0.1
