@@ -42,3 +42,7 @@ def table(res):
 def covers(bounds, truth):
     bounds = np.asarray(bounds)
     return (bounds[:, 0] <= truth) & (truth <= bounds[:, 1])
+
+
+def half(values):
+    return values / 2

@@ -71,8 +71,7 @@ class Sandwich:
         else:
             squares = None
             if not function.plain:
-                bandwidth = function.kernel.narrowest
-                first, squares, own = corrected(sample.X, bandwidth, weights, first, leverages)
+                first, squares, own = corrected(function, found, ridge, leverages)
                 scores = first
             whole = rows.gram(weights * (first**2 if squares is None else squares))
             total = rows.project(weights * first)

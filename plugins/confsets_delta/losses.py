@@ -122,6 +122,7 @@ class Rounded(Loss):
 
     def __init__(self, scale: float | None = None) -> None:
         self.scale = None if scale is None else number("scale", scale)
+        self.floor = 0.0
         self.width, self.adapts = self.scale or 1.0, scale is None
 
     @abstractmethod
@@ -136,7 +137,10 @@ class Rounded(Loss):
             (high - low) / 1.349, 0.1 * np.average(np.abs(residuals - low), weights=weights)
         )
         twin = copy.copy(self)
-        twin.width = self.default_width(float(noise) or 1.0, float(weights.sum()))
+        # The first call sees the response itself. Far below its spread, or near its rounding,
+        # the corner would be too sharp for Newton's method.
+        twin.floor = self.floor or max(1e-4 * noise, 1e-7 * abs(low)) or 1e-7
+        twin.width = self.default_width(max(float(noise), twin.floor), float(weights.sum()))
         return twin
 
 

@@ -49,9 +49,10 @@ def test_separated_classes():
 def test_a_constant_column_changes_little_and_has_no_effect():
     y, X = wavy_data(100)
     res = cs.KernelModel(y, np.column_stack([X, np.full(100, 7.0)])).fit()
-    assert covers(
-        res.get_prediction(np.column_stack([AT, np.full(9, 7)])).conf_int(), np.sin(AT)
-    ).all()
+    found = res.get_prediction(np.column_stack([AT, np.full(9, 7)])).summary_frame()
+    np.testing.assert_allclose(
+        found, cs.KernelModel(y, X).fit().get_prediction(AT).summary_frame(), atol=2e-3
+    )
     assert res.params["x2"] == 0 and res.pvalues["x2"] == 1 and res.bse["x2"] > 0
 
 
@@ -69,10 +70,11 @@ def test_a_noise_free_response():
 
 
 @pytest.mark.parametrize("n", [150, 20_000])
-def test_one_gross_outlier_in_x(n):
+@pytest.mark.parametrize("value", [1e3, 999_999_999])
+def test_one_gross_outlier_in_x(n, value):
     y, X = wavy_data(n)
     clean = cs.KernelModel(y, X).fit().get_prediction(AT)
-    X[0] = 1e6
+    X[0] = value
     dirty = cs.KernelModel(y, X).fit().get_prediction(AT)
     assert (abs(dirty.predicted_mean - clean.predicted_mean) < 1.5 * clean.se_mean).all()
     np.testing.assert_allclose(dirty.se_mean, clean.se_mean, rtol=0.35)

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from samples import clinic, table
+from samples import clinic, half, table  # noqa: F401  (a formula calls half)
 
 import confsets as cs
 
@@ -157,10 +157,6 @@ def test_full_length_companions_follow_the_dropped_rows():
     assert "1 row dropped" in dropped.summary().as_text()
 
 
-def half(values):
-    return values / 2
-
-
 @both
 def test_a_formula_result_works_in_a_worker(fit):
     res = fit("ill ~ C(site) + np.log(dose) + half(age)", DATA, formula=True)
@@ -176,7 +172,8 @@ def test_results_keep_their_own_data_and_leave_the_users_alone(fit):
     res, expected = fit(y, X), table(fit(y, X))
     np.testing.assert_array_equal(X, DATA[["age", "dose"]])
     y[:], X[:] = 0, 0
-    res.conf_int().iloc[:] = 0
+    bounds = res.conf_int()
+    bounds.iloc[:] = 0
     same(table(pickle.loads(pickle.dumps(res))), expected)
 
 

@@ -29,7 +29,7 @@ def test_the_true_rank_is_uniform_when_data_and_fit_share_a_seed(ranker, design)
         cs.ExactModel(np.random.default_rng(seed).random(len(x)) < prob, x, ranker=ranker)
         .fit(m=5, ranks=(1, 4), rng=seed)
         .rank(THETA)
-        for seed in range(500)
+        for seed in range(1000)
     ]
     assert stats.chisquare(np.bincount(ranks, minlength=6)[1:]).pvalue > 0.002
 

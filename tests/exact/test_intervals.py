@@ -15,7 +15,7 @@ def test_projected_bounds_match_a_dense_grid(n, ranker):
     bounds = res.conf_int(simultaneous=True)
     half = (bounds.upper - bounds.lower) / 2
     grid = {
-        k: np.linspace(*(bounds.loc[k] + half[k] * np.array([-0.5, 0.5])), 300) for k in half.index
+        k: np.linspace(*(bounds.loc[k] + half[k] * np.array([-0.5, 0.5])), 700) for k in half.index
     }
     inside = res.scan(grid).to_frame().query("inside")[list(grid)]
     assert (abs(inside.min() - bounds.lower) < 0.05 * half).all()

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from samples import logit_data
+from scipy import special, stats
 from scipy.optimize import linprog
 
 import confsets as cs
@@ -46,7 +47,10 @@ def test_a_response_of_all_zeros():
     res = cs.ExactModel.from_formula("y ~ 1", {"y": np.zeros(30)}).fit(m=4000, rng=0)
     lower, upper = res.conf_int().iloc[0]
     assert res.params.iloc[0] == lower == -np.inf
-    assert 0.085 < 1 / (1 + np.exp(-upper)) < 0.13  # the rule of three gives 0.1
+    # No event is as far below the mean as 2np events are above it.
+    p = np.linspace(0.01, 0.3, 2901)
+    accepted = p[(1 - p) ** 30 + stats.binom.sf(np.ceil(60 * p - 1e-9) - 1, 30, p) > 0.05]
+    assert special.expit(upper) == pytest.approx(accepted.max(), abs=0.005)
     sloped = cs.ExactModel(np.zeros(30), np.linspace(-1, 1, 30)).fit(m=200, rng=0)
     assert np.isinf(sloped.conf_int()).to_numpy().tolist() == [[1, 0], [1, 1]]
     assert "separation" in sloped.summary().as_text()

@@ -71,3 +71,11 @@ def test_fine_detail_gets_finer_cells():
     x, at = rng.random(30_000), np.linspace(0.1, 0.9, 200)
     res = cs.KernelModel(np.sin(500 * x) + rng.normal(size=len(x)), x).fit()
     assert np.abs(res.predict(at) - np.sin(500 * at)).mean() < 0.1
+
+
+def test_fine_detail_in_two_inputs_is_found():
+    rng = np.random.default_rng(0)
+    X = rng.random((20_000, 2))
+    f = np.sin(25 * X[:, 0]) * np.cos(20 * X[:, 1])
+    res = cs.KernelModel(f + rng.normal(size=len(f)), X).fit()
+    assert np.abs(res.predict(X[:500]) - f[:500]).mean() < 0.1

@@ -75,7 +75,7 @@ def test_an_idle_input_gets_a_wide_bandwidth_and_an_honest_error():
     assert res.bandwidth[2:].min() > 5 * res.bandwidth[0]
     least_squares_error = 0.3 / np.sqrt(300) / X[:, 3].std()
     assert 0.7 < res.bse["x4"] / least_squares_error < 1.5
-    assert res.contains([np.sin(5) / 5, 0.5, 0, 0])
+    np.testing.assert_allclose(res.params, [np.sin(5) / 5, 0.5, 0, 0], atol=0.05)
 
 
 def test_intervals_follow_the_noise_and_widen_in_gaps_and_outside():

@@ -63,7 +63,10 @@ def summarise(name, runs):
     widths = {}
     for method in runs[0][0]:
         bounds = np.array([run[0][method] for run in runs])
-        rates = 100 * np.mean([covers(one, theta) for one in bounds], axis=0)
+        rates = 100 * np.mean(
+            [covers(one, theta) for one in bounds if not np.isnan(one).any() or method == "ours"],
+            axis=0,
+        )
         widths[method] = np.diff(bounds)[:, :, 0]
         row[method] = f"{rates.mean():.1f} / {rates.min():.1f} / {np.nanmedian(widths[method]):.2f}"
     finite = np.isfinite(widths["ours"] + widths["profile"])
@@ -74,7 +77,8 @@ def summarise(name, runs):
 
 if __name__ == "__main__":
     args = options(__doc__, reps=500)
-    print("Each method: mean coverage / the worst coefficient's / median width.\n")
+    print("Each method: mean coverage / the worst coefficient's / median width.")
+    print("Runs in which Firth's solver fails are left out of its figures.\n")
     show(
         summarise(name, Parallel(args.jobs)(delayed(trial)(name, run) for run in range(args.reps)))
         for name in DESIGNS

@@ -53,9 +53,10 @@ def profile(X, y):
 def firth(X, y):
     from firthmodels import FirthLogisticRegression
 
-    if y.min() == y.max():  # it refuses a response of one class
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model = FirthLogisticRegression(fit_intercept=False, backend="numpy", max_iter=200)
+            return model.fit(X, y).conf_int(method="pl", max_iter=200)
+    except (ValueError, np.linalg.LinAlgError):  # one class only, or a profile that breaks down
         return np.full((X.shape[1], 2), np.nan)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        model = FirthLogisticRegression(fit_intercept=False, backend="numpy", max_iter=200)
-        return model.fit(X, y).conf_int(method="pl", max_iter=200)

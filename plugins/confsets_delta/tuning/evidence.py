@@ -5,6 +5,7 @@ an intercept is integrated out. Everything is a deviance: -2 log-likelihood, up 
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +31,11 @@ class Evidence:
         # Rounded in standard units, data in any units are the same to the last bit, and so is
         # the path of the search.
         if not kernel.fixed:
-            working = replace(working, points=_rounded((working.points - origin) / scale))
+            middle = np.median(working.points, axis=0)  # an outlier would drag the mean away
+            points = _rounded((working.points - middle) / scale) + _rounded(
+                (middle - origin) / scale
+            )
+            working = replace(working, points=points)
             origin, scale = 0 * origin, 1 + 0 * scale
         self.origin, self.scale = origin, scale
         self.mass = float(working.weights.mean())
@@ -74,6 +79,20 @@ class Evidence:
     def with_gradient(self, log_widths: Array) -> tuple[float, Array]:
         peak, gradient = self._evaluate(np.exp(log_widths), True)
         return peak.deviance, gradient
+
+    @cached_property
+    def _neighbours(self) -> Array:
+        from scipy.spatial import KDTree
+
+        points = self.working.points / self.scale
+        return np.asarray(KDTree(points).query(points, [2, 3, 5])[1])
+
+    def misses_detail(self, peak: Peak) -> bool:
+        """Whether the residuals of neighbouring points are correlated."""
+        if peak.residuals is None or len(peak.residuals) < 20:
+            return False
+        products = peak.residuals[:, None] * peak.residuals[self._neighbours]
+        return bool((products.sum(axis=0) ** 2 > 16 * (products**2).sum(axis=0)).any())
 
     def stiffness(self, widths: Array) -> tuple[float, Array]:
         gradient = np.zeros(len(widths))
@@ -122,10 +141,10 @@ class Evidence:
         inverse = (turn / (spread + peak.ridge)) @ turn.T
         coef = turn @ (pulls / (spread + peak.ridge))
         residuals, smoother = response - features @ coef, features @ inverse
-        squares = residuals**2 / np.maximum(1 - np.einsum("ij,ij->i", smoother, features), 1e-3)
+        free = np.maximum(1 - np.einsum("ij,ij->i", smoother, features), 1e-3)
         deviance = peak.deviance + working.log_determinant + cost
         self._peaks[*widths, working.correlation] = peak = replace(
-            peak, deviance=deviance, squares=squares
+            peak, deviance=deviance, residuals=residuals / np.sqrt(free)
         )
         if not with_gradient:
             return peak, stiffening

@@ -12,7 +12,7 @@ SIGNALS = np.exp(np.arange(np.log(1e-2), np.log(1e12), 0.5))
 
 @dataclass(frozen=True)
 class Peak:
-    """The best ridge for one set of features; `squares` are the standardised residuals'."""
+    """The best ridge for one set of features, with the standardised residuals there."""
 
     deviance: float
     ridge: float
@@ -21,7 +21,7 @@ class Peak:
     at_edge: bool
     edf: float
     rank: int
-    squares: Array | None = None
+    residuals: Array | None = None
 
 
 def best_ridge(

@@ -127,8 +127,12 @@ class Tuner:
             loss = loss.adapted(y - fitted, weights)
             curvature, response = quadratic(loss, y, weights, fitted)
 
-        if not (loss.linked or loss.binary) and working.groups is None and peak.squares is not None:
-            variances = noise.uneven_variances(evidence.working.points, peak.squares)
+        if (
+            not (loss.linked or loss.binary)
+            and working.groups is None
+            and peak.residuals is not None
+        ):
+            variances = noise.uneven_variances(evidence.working.points, peak.residuals**2)
             if variances is not None:
                 variances /= np.average(variances, weights=working.weights)
                 evidence = self._evidence(replace(working, weights=working.weights / variances))
@@ -140,8 +144,11 @@ class Tuner:
     ) -> Tuned:
         peak, free = evidence.peak(widths), self.options.kernel.free
         too_narrow = free and bool(((widths < 2.5 * lowest) & (lowest < 0.2)).any())
-        if free:
-            widths = np.maximum(caution.narrowed(widths, peak.edf + 1, peak.signal), lowest)
+        too_narrow |= free and self.cells.binned and evidence.misses_detail(peak)
+        if free and evidence.varying.any():
+            widths, varying = widths.copy(), evidence.varying
+            cautious = caution.narrowed(widths[varying], peak.edf + 1, peak.signal)
+            widths[varying] = np.maximum(cautious, lowest[varying])
             peak = evidence.peak(widths)
         lines = int(evidence.varying.sum())
         share = caution.ridge_share(lines)

@@ -18,7 +18,7 @@ def narrowest(points: Array, scale: Array) -> Array:
     if points.shape[1] > 1:
         bulk = np.subtract(*np.quantile(points / scale, [0.9, 0.1], axis=0))
         typical = np.maximum(typical, np.minimum(bulk, 3) / np.sqrt(len(points)) / 2)
-    return np.asarray(np.exp(np.round(np.log(np.minimum(typical, 1.0)), 2)))
+    return np.asarray(np.exp(np.round(np.log(np.clip(typical, 1e-12, 1.0)), 2)))
 
 
 def search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
@@ -38,19 +38,21 @@ def search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
 
 def _search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
     d = len(lowest)
-    if not evidence.kernel.free or not evidence.size:
+    if not (evidence.kernel.free and evidence.size and evidence.varying.any()):
         return np.ones(d)
-    if d == 1:
-        return _scan(evidence, float(lowest[0]), start)
+    if evidence.varying.sum() == 1:
+        return _scan(evidence, float(lowest[evidence.varying][0]), start)
     if start is not None:
         return _descend(evidence, lowest, start)[0]
-    height = np.inf
-    for width in (1.2, 0.5, 0.2):  # narrow kernels are dear, so stop once they do not pay
+    best = None
+    for width in (1.2, 0.5, 0.2, 0.08):
         trial = np.maximum(width * np.sqrt(d), lowest)
         found = evidence.peak(trial)
-        if found.deviance < height:
-            start, height = trial, found.deviance
-        if width < 1 and (found.deviance > height or found.rank > 1.5 * found.edf + 20 > 40):
+        if best is None or found.deviance < best.deviance:
+            start, best = trial, found
+        # Narrow kernels are dear, so they are tried only while there is a sign of finer detail.
+        crowded = best is found and found.edf > 0.6 * found.rank
+        if width < 1 and not (crowded or evidence.misses_detail(best)):
             break
     assert start is not None
     widths, height = _descend(evidence, lowest, start)
@@ -69,28 +71,27 @@ def _search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
 
 def _scan(evidence: Evidence, lowest: float, start: Array | None) -> Array:
     """One input: walk a ladder of bandwidths down until the deviance is hopeless."""
-    heights: dict[int, float] = {}
     bottom, top = int(np.ceil(np.log(lowest) / STEP)), int(np.log(WIDEST) / STEP)
 
-    def height(rung: int) -> float:
-        if not bottom <= rung <= top:
-            return np.inf
-        if rung not in heights:
-            heights[rung] = evidence.peak(np.exp([STEP * rung])).deviance
-        return heights[rung]
+    def at(rung: float) -> Array:
+        return np.where(evidence.varying, np.exp(STEP * rung), 1.0)
 
-    if start is None:
-        for rung in range(2, bottom - 1, -2):
-            if height(rung) > min(heights.values()) + 12 and rung <= -4:
-                break
-    best = (
-        min(heights, key=heights.__getitem__) if start is None else round(np.log(start[0]) / STEP)
-    )
-    best = max(best, bottom)
+    def height(rung: int) -> float:
+        return evidence.peak(at(rung)).deviance if bottom <= rung <= top else np.inf
+
+    best = 2
+    if start is not None:
+        best = max(round(np.log(start[evidence.varying][0]) / STEP), bottom)
+    for rung in range(0, bottom - 1, -2) if start is None else []:
+        best = min(best, rung, key=height)
+        hopeless = height(rung) > height(best) + 12 and rung <= -4
+        if hopeless and not evidence.misses_detail(evidence.peak(at(best))):
+            break
+    else:
+        best = min(best, bottom, key=height) if start is None else best
     while (lower := min(best, best - 1, best + 1, key=height)) != best:
         best = lower
-    around = np.array([height(best + step) for step in (-1, 0, 1)])
-    return np.exp([STEP * (best + vertex(around))])
+    return at(best + vertex(np.array([height(best + step) for step in (-1, 0, 1)])))
 
 
 def _descend(evidence: Evidence, lowest: Array, start: Array) -> tuple[Array, float]:

@@ -161,8 +161,6 @@ def _read_penalty(penalty: Any) -> str | float | tuple[float, ...]:
 
 def _require_separate_inputs(sample: Sample) -> None:
     terms = sample.design.terms
-    if not terms:
-        raise DataError("A kernel fit needs at least one input.")
     if sample.nobs < 3:
         raise DataError(f"A kernel fit needs at least 3 rows; there are {sample.nobs}.")
     for variable in sample.design.variables:
@@ -176,3 +174,5 @@ def _require_separate_inputs(sample: Sample) -> None:
                 "stays fixed, so the slopes would mean nothing. List it once: the kernel supplies "
                 "curvature and interactions."
             )
+    if not sample.effects:
+        raise DataError("A kernel fit needs a numeric input, or a factor with two levels or more.")

@@ -14,6 +14,7 @@ from confsets.toolkit import Array
 
 Column = Array | pd.Categorical
 
+LARGEST = 1e50
 NUMERIC_KINDS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
 TIME_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
 # "1,5", "12 kg", "$3", "<0.1", "2024-01-31"; but not "18-25" or "1st".
@@ -69,12 +70,21 @@ def as_numbers(column: pd.Series) -> Array:
 
 
 def require_finite(values: Array, what: str, remedy: str) -> None:
-    if not np.isfinite(values).all():
+    size = max(values.max(initial=0), -values.min(initial=0))
+    if not np.isfinite(size):
         rows = np.flatnonzero(~np.isfinite(values))
         raise DataError(
             f"{what} is infinite or NaN in {len(rows)} rows, the first at position {rows[0]} "
             f"({values[rows[0]]}). {remedy}"
         )
+    if size > LARGEST:
+        raise DataError(f"{what} holds {size:.3g}, past the limit of {LARGEST:g}. Rescale it.")
+
+
+def require_scale(values: Array, what: str) -> None:
+    """Refuse a column to fit whose powers would underflow."""
+    if 0 < np.ptp(values) < 1 / LARGEST:
+        raise DataError(f"{what} spans only {np.ptp(values):.3g}, too little to fit. Rescale it.")
 
 
 def read(column: pd.Series, *, as_labels: bool = False) -> Column:
@@ -89,7 +99,7 @@ def read(column: pd.Series, *, as_labels: bool = False) -> Column:
         values = as_numbers(column)
         if not as_labels:
             return values
-        whole = (values == np.round(values)).all()
+        whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
         is_bool = pd.api.types.infer_dtype(column) == "boolean"
         labels = pd.Categorical(values.astype(bool if is_bool else np.int64 if whole else float))
     else:

@@ -156,6 +156,8 @@ class Source:
         successes, trials, response = _read_sides(sides, request)
         both = weights if trials is None else trials * (1 if weights is None else weights)
         X, design = self._read_inputs(inputs, len(successes), both, request.all_levels)
+        for name, values in [(response.name, successes), *zip(design.names, X.T, strict=True)]:
+            columns.require_scale(values, f"Column {name!r}")
         offset = columns.as_numbers(extras["offset"]) if "offset" in extras else None
         groups = columns.codes(extras["groups"]) if "groups" in extras else None
         sample = Sample(successes, X, design, response, weights, offset, groups, rows, dropped)

@@ -26,7 +26,8 @@ def interval(region: Region, need: int, hypothesis: tuple[Array, float]) -> Inte
     ends = projection.points[np.isfinite(projection.bounds)]
     with np.errstate(all="ignore"):
         shares = (null - combination @ centre) / ((ends - centre) @ combination)
-    hints = (centre + shares[:, None] * (ends - centre))[(shares > 0) & (shares < 2)]
+    near = (shares > 0) & (shares < 2)
+    hints = centre + shares[near, None] * (ends[near] - centre)
     support = region.support(combination[None], np.array([null]), need, hints)
     # Two searches can disagree near a bound. Either's acceptance stands, which errs wide.
     if low <= null <= high:
