@@ -7,10 +7,10 @@ import sys
 import joblib
 import numpy as np
 import pytest
-from samples import logit_data
 
 import confsets as cs
 from confsets import toolkit
+from samples import logit_data
 
 GRID = {"Intercept": np.linspace(-1, 1, 12), "x1": np.linspace(0, 2, 12)}
 

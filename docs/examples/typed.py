@@ -12,6 +12,7 @@ y = np.random.default_rng(0).random(60) < 1 / (1 + np.exp(-2 * x))
 
 exact = assert_type(cs.ExactModel(y, x).fit(rng=0), cs.ExactResults)
 assert_type(exact.conf_int(), pd.DataFrame)
+assert_type(exact.contains([0.0, 2.0]), bool)
 assert_type(exact.summary().as_latex(), str)
 assert_type(exact.inverse(0.5).lower, float)
 

@@ -22,11 +22,11 @@ def of_fit(
     layout: Layout,
     found: Solution,
     leverages: Array,
-    signal: float,
+    ridge: float,
     tuned: Tuned | None,
 ) -> list[cs.Check]:
-    """`signal` is the summed curvature of the loss over the ridge."""
     sample, kernel = function.sample, function.kernel
+    signal = float(function.weights @ found.second) / ridge
     edf = float(function.weights @ leverages)
     omitted = min(layout.left_out * signal, sample.nobs - edf)
     checks = [

@@ -1,17 +1,17 @@
 """One kernel fit, from tuning to covariance."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 import confsets as cs
-from confsets.toolkit import Array, one_thread
+from confsets.toolkit import Array, one_thread, progress
 from confsets_delta import diagnostics, solver
 from confsets_delta.cells import cells_of
 from confsets_delta.covariance import Sandwich
 from confsets_delta.family import Loss
 from confsets_delta.function import Expansion
-from confsets_delta.grid import Grid
 from confsets_delta.layout import EXACT_ROWS, Layout, lay_out
 from confsets_delta.tuning import cross_validation, rounds
 
@@ -25,9 +25,11 @@ class Fit(cs.KernelFit):
         # Many inputs mean many features, and only then do threads pay.
         self._small = sample.X.shape[1] <= 2 or len(sample.X) < 1500
         with one_thread(self._small):
-            self._fit(loss, sample, options)
+            for _ in progress(self._stages(loss, sample, options), "kernel fit", total=5):
+                pass
 
-    def _fit(self, loss: Loss, sample: cs.Sample, options: cs.FitOptions) -> None:
+    def _stages(self, loss: Loss, sample: cs.Sample, options: cs.FitOptions) -> Iterator[None]:
+        """Fit, pausing between the stages for the progress bar."""
         X, y = sample.X, sample.y
         weights = np.ones(len(y)) if sample.weights is None else sample.weights
         cells, kernel = cells_of(X, weights, sample.groups), options.kernel
@@ -37,47 +39,47 @@ class Fit(cs.KernelFit):
             with one_thread():
                 tuned = rounds.tune(loss, sample, weights, options, cells)
             loss, kernel, cells = tuned.loss, tuned.kernel, tuned.cells
+        yield
 
-        start = None
-        if automatic:
-            assert tuned is not None
+        start, prior = None, 0.0
+        if tuned and automatic:
             layout, tuned, start = _for_prior(tuned, sample, weights, options)
-            ridge = tuned.share * tuned.peak.ridge
-            self.penalty = float(ridge / (2 * sample.nobs))
+            self.penalty = aim = float(tuned.share * tuned.peak.ridge / (2 * sample.nobs))
+            prior = 0.0 if plain else tuned.peak.noise / tuned.peak.ridge
         else:
             penalties = np.atleast_1d(options.penalty).tolist()
-            signal = min(1 / min(penalties), 1e4 * sample.nobs)
+            self.penalty = aim = min(penalties)  # the paper needs λ to settle, at the smallest
+            signal = min(1 / aim, 1e4 * sample.nobs)
             layout = lay_out(X, cells.points, kernel, options, signal, FULL_ACCURACY)
-            self.penalty = penalties[0]
             if len(penalties) > 1:
                 problem = solver.Problem(loss, layout.rows, y, weights)
                 self.penalty = cross_validation.best_penalty(
                     problem, penalties, sample.groups, options.rng
                 )
-            ridge = 2 * sample.nobs * self.penalty
+        self.target = f"the regularized function at penalty {aim:.4g}, not the true function"
+        if automatic and not plain:
+            self.target = "the true function"
+        yield
 
-        rows = layout.rows
-        tolerance = 1e-3 if isinstance(rows, Grid) or len(y) > EXACT_ROWS else 1e-15
+        rows, ridge = layout.rows, 2 * sample.nobs * self.penalty
+        tolerance = 1e-3 if len(y) > EXACT_ROWS else 1e-15
         found = solver.solve(solver.Problem(loss, rows, y, weights), ridge, start, tolerance)
-        prior = tuned.peak.noise / tuned.peak.ridge if tuned and automatic and not plain else 0.0
         self.bandwidth = kernel.narrowest * np.ones(X.shape[1])
-        box = np.array([[column.min(), column.max()] for column in X.T]).T
-        self._box, span = box, box[1] - box[0]
+        self._box = np.array([[column.min(), column.max()] for column in X.T]).T
+        span = np.ptp(self._box, axis=0)
         step = 0.02 * np.minimum(self.bandwidth, np.where(span > 0, span, np.inf))
         self.function = Expansion(
             found.coef, sample, weights, loss, rows.forget(), cells, step, prior > 0, plain
         )
+        yield
+
         leverages = rows.leverages(found.root)
         np.clip(np.multiply(leverages, found.second, out=leverages), 0, 1, out=leverages)
-        information = float(weights @ found.second)
+        yield
+
         self._sandwich = Sandwich.of(self.function, rows, found, ridge, prior, leverages)
-        self.checks = diagnostics.of_fit(
-            self.function, layout, found, leverages, information / ridge, tuned
-        )
-        self.target = "the true function"
-        if not automatic or plain:
-            at = self.penalty if automatic else min(penalties)
-            self.target = f"the regularized function at penalty {at:.4g}, not the true function"
+        self.checks = diagnostics.of_fit(self.function, layout, found, leverages, ridge, tuned)
+        yield
 
     def infer(self, functional: cs.Functional) -> cs.Inference:
         with one_thread(self._small):

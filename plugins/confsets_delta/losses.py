@@ -117,6 +117,17 @@ class SmoothHinge(Loss):
         _require_both_labels(y, name)
 
 
+def _centre_and_spread(values: Array, weights: Array) -> tuple[float, float]:
+    """The median, and a standard deviation that outliers do not move."""
+    low, centre, high = np.quantile(
+        values, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf"
+    )
+    if low == high and (others := values != centre).any():  # most values are tied
+        gaps = np.abs(values[others] - centre)
+        high = low + np.quantile(gaps, 0.5, weights=weights[others], method="inverted_cdf")
+    return float(centre), float(high - low) / 1.349
+
+
 class Rounded(Loss):
     """A loss of the residual with corners rounded over `scale`, by default set from the noise."""
 
@@ -128,19 +139,19 @@ class Rounded(Loss):
     @abstractmethod
     def default_width(self, noise: float, count: float) -> float: ...
 
+    def start(self, y: Array, weights: Array) -> Array:
+        centre, spread = _centre_and_spread(y, weights)
+        return np.clip(y, centre - 4 * spread, centre + 4 * spread)
+
     def adapted(self, residuals: Array, weights: Array) -> Self:
         if not self.adapts:
             return self
-        low, high = np.quantile(residuals, [0.25, 0.75], weights=weights, method="inverted_cdf")
-        # The interquartile range can be zero where the response has few values.
-        noise = max(
-            (high - low) / 1.349, 0.1 * np.average(np.abs(residuals - low), weights=weights)
-        )
+        centre, noise = _centre_and_spread(residuals, weights)
         twin = copy.copy(self)
         # The first call sees the response itself. Far below its spread, or near its rounding,
         # the corner would be too sharp for Newton's method.
-        twin.floor = self.floor or max(1e-4 * noise, 1e-7 * abs(low)) or 1e-7
-        twin.width = self.default_width(max(float(noise), twin.floor), float(weights.sum()))
+        twin.floor = self.floor or max(1e-4 * noise, 1e-7 * abs(centre)) or 1e-7
+        twin.width = self.default_width(max(noise, twin.floor), float(weights.sum()))
         return twin
 
 

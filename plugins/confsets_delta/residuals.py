@@ -57,7 +57,7 @@ def _unbiased(
     constant = np.full(len(y), np.average(found.fitted, weights=weights))
     bounds = function.loss.derivatives(y, constant)[0] ** 2
     estimate = np.minimum(found.first[rows] ** 2 / left, bounds.max())
-    return np.where(free > RESOLUTION, estimate, np.average(bounds, weights=weights))
+    return np.asarray(np.where(free > RESOLUTION, estimate, np.average(bounds, weights=weights)))
 
 
 def _local_means(at: Array, X: Array, weights: Array, values: Array) -> Array:

@@ -69,6 +69,14 @@ def hessian_root(rows: Rows, curvature: Array, ridge: float) -> Array:
     return root
 
 
+def middle(loss: Loss, y: Array, weights: Array) -> float:
+    """A constant near the best one. A robust loss has no curvature out where a mean could fall."""
+    rough = loss.start(y, weights)
+    if loss.exponential_family or loss.binary:
+        return float(rough[0] + weights @ (rough - rough[0]) / weights.sum())
+    return float(np.quantile(rough, 0.5, weights=weights, method="inverted_cdf"))
+
+
 def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float) -> Solution:
     """Stop once the squared Newton step is `tolerance`, in units of the sampling variance."""
     loss, rows, y, weights = problem.loss, problem.rows, problem.y, problem.weights
@@ -79,9 +87,7 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
 
     coef = np.zeros(len(ridges))
     if rows.features.intercept:
-        rough = loss.start(y, weights)
-        coef[-1] = rough[0] + weights @ (rough - rough[0]) / weights.sum()
-        del rough
+        coef[-1] = middle(loss, y, weights)
     fitted = np.broadcast_to(coef[-1], y.shape)
     if loss.quadratic:
         first, second = loss.derivatives(y, fitted)
@@ -109,7 +115,8 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
         decrement = -float(gradient @ step)
         # So close, the objective is too flat to compare, and only rounding stops the progress.
         close = decrement <= 1e-11 * abs(height) + 1e-7 * min(noise, abs(height))
-        if decrement <= tolerance * min(noise, abs(height)) or (close and decrement > previous / 2):
+        stalled = (close and decrement > previous / 2) or abs(step).max() <= 1e-13 * abs(coef).max()
+        if stalled or decrement <= tolerance * min(noise, abs(height)):
             return Solution(coef, np.asarray(fitted), first, second, root, count)
         del first, second
         previous, size = decrement, 1.0
@@ -119,12 +126,12 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
             if close or reached <= height - 1e-4 * size * decrement:
                 break
             if (size := size / 4) < 1e-40:
-                raise _stuck(loss)
+                raise stuck(loss)
         coef, height = coef + size * step, reached
-    raise _stuck(loss)
+    raise stuck(loss)
 
 
-def _stuck(loss: Loss) -> cs.ConvergenceError:
+def stuck(loss: Loss) -> cs.ConvergenceError:
     return cs.ConvergenceError(
         f"The {type(loss).__name__} fit did not converge, so it has no intervals. Raise the "
         "penalty or the loss's scale; for a loss of your own, run confsets.testing.check_family."

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from samples import covers, wavy_data
 
 import confsets as cs
 from confsets_delta import Loss, solver
+from samples import covers, wavy_data
 
 AT = np.linspace(0.5, 4.5, 9)
 
@@ -100,3 +100,13 @@ def test_a_solver_that_does_not_converge_gives_no_intervals(monkeypatch):
     monkeypatch.setattr(solver, "MOST_STEPS", 1)
     with pytest.raises(cs.ConvergenceError):
         cs.KernelModel(y > 0, X).fit()
+
+
+@pytest.mark.parametrize("family", ["logcosh", "smooth-epsilon", "smooth-pinball"])
+def test_robust_losses_shrug_off_gross_responses(family):
+    y, X = wavy_data(200)
+    y[:4] = [1e6, -300, 999, 1e4]
+    found = cs.KernelModel(y, X, family).fit().get_prediction(AT)
+    assert np.abs(found.predicted_mean - np.sin(AT)).max() < 0.25 and found.se_mean.max() < 0.2
+    flat = cs.KernelModel(np.full(200, 3.0), X, family).fit()
+    np.testing.assert_allclose(flat.predict(AT), 3)

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import logit_data, table, wavy_data
 
 import confsets as cs
+from samples import logit_data, table, wavy_data
 
 seeds = st.integers(0, 10_000)
 factors = st.floats(-6, 6).map(lambda power: 10.0**power)

@@ -6,9 +6,9 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from samples import clinic
 
 import confsets as cs
+from samples import clinic
 
 DATA = clinic(40)
 Y, X = DATA.ill, DATA[["age", "dose"]]

@@ -1,4 +1,4 @@
-"""Data as people hold them give the result of clean data, in both models and the calibration test."""
+"""Data as people hold them give the result of clean data, through every entry point."""
 
 import pickle
 
@@ -8,9 +8,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from samples import clinic, half, table  # noqa: F401  (a formula calls half)
 
 import confsets as cs
+from samples import clinic, half, table  # noqa: F401  (a formula calls half)
 
 DATA = clinic(40)
 INPUTS = ["age", "dose", "site"]

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from samples import logit_data
 from scipy import special, stats
 
 import confsets as cs
+from samples import logit_data
 
 THETA = np.array([0.2, 1.0])
 WINDOWS = [cs.ranker("local-average", window=w) for w in ("gaussian", "epanechnikov", "naive")]

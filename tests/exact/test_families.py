@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from samples import covers, logit_data
 from scipy import optimize, special, stats
 
 import confsets as cs
+from samples import covers, logit_data
 
 
 @pytest.mark.parametrize(("name", "shape"), [("laplace", stats.laplace), ("gaussian", stats.norm)])

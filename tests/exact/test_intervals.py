@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from samples import clinic, covers, logit_data, table
 from scipy import special
 
 import confsets as cs
+from samples import clinic, covers, logit_data, table
 
 
 @pytest.mark.parametrize("ranker", ["score", "discrepancy", "erm"])

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from samples import clinic, logit_data
 from scipy import special
 
 import confsets as cs
+from samples import clinic, logit_data
 
 
 @pytest.fixture(scope="module")

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from samples import logit_data
 
 import confsets as cs
+from samples import logit_data
 
 POINTS = np.linspace(-2.5, 2.5, 30)
 BASIS = [lambda X: np.exp(-((X[:, 0] + 1) ** 2) / 2), lambda X: np.exp(-((X[:, 0] - 1) ** 2) / 2)]

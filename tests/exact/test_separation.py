@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from samples import logit_data
 from scipy import special, stats
 from scipy.optimize import linprog
 
 import confsets as cs
+from samples import logit_data
 
 
 @pytest.mark.parametrize("seed", range(12))

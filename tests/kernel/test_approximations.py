@@ -4,10 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
-from samples import wavy_data
 
 import confsets as cs
 from confsets_delta import layout, rows
+from samples import wavy_data
 
 
 @pytest.mark.parametrize("family", ["squared", "logistic", "logcosh"])

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from samples import logit_data, wavy_data
 from scipy import integrate, special, stats
 
 import confsets as cs
+from samples import logit_data, wavy_data
 
 PENALTY, WIDTH = 1e-3, 0.9
 AT = np.array([0.7, 2.5, 5.6])
@@ -155,7 +155,7 @@ def test_average_slopes_of_a_probability_match_statsmodels_margins():
     ours = linear_fit(y, X)
     np.testing.assert_allclose(ours.params, margins.margeff, rtol=1e-6)
     # Ours adds the sampling of the inputs, which statsmodels leaves out.
-    assert (1 <= ours.bse / margins.margeff_se).all() and (
+    assert (ours.bse / margins.margeff_se >= 1).all() and (
         ours.bse / margins.margeff_se < 1.05
     ).all()
 

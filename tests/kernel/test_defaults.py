@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import clinic, covers, table, wavy, wavy_data
 from scipy import special
 
 import confsets as cs
+from samples import clinic, covers, table, wavy, wavy_data
 
 GRID = np.linspace(0.3, 4.7, 12)
 KERNELS = ["gaussian", "laplacian", "matern32", "matern52", "polynomial", "exponential"]

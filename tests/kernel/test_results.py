@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from samples import clinic, covers, wavy_data
 from scipy import stats
 from statsmodels.iolib.summary2 import summary_col
 
 import confsets as cs
+from samples import clinic, covers, wavy_data
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,9 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from samples import clinic
 
 import confsets as cs
+from samples import clinic
 
 NAMES = {"ill": "<b>x</b>", "age": "a_b% $x $y", "dose": r"\input{x}^~&" + "long" * 25}
 

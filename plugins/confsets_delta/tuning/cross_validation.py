@@ -25,6 +25,8 @@ def best_penalty(
     starts: list[Array | None] = [None] * len(path)
     for fold in progress(np.unique(folds), "cross-validating"):
         held = folds == fold
+        if np.ptp(problem.y[~held]) == 0:  # a constant fits alike at every penalty, if at all
+            continue
         training = replace(problem, weights=problem.weights * ~held)
         for step, penalty in enumerate(path):
             start = starts[step] if starts[step] is not None else starts[step - 1]

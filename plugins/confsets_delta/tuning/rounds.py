@@ -103,7 +103,7 @@ class Tuner:
         fitted = loss.start(y, weights)
         curvature, response = quadratic(loss, y, weights, fitted)
         if not loss.exponential_family:  # begin with least squares on the rough values
-            middle = np.full(len(y), np.average(fitted, weights=weights))
+            middle = np.full(len(y), solver.middle(loss, y, weights))
             curvature, response = quadratic(loss, y, weights, middle)[0], fitted
         lowest = bandwidths.narrowest(cells.points, self.scale)
         start, previous = None, np.nan

@@ -93,6 +93,8 @@ def quadratic(loss: Loss, y: Array, weights: Array, fitted: Array) -> tuple[Arra
         second = np.maximum(second, 1e-8 * second.max())
     else:  # a row's own curvature can vanish; the average is what governs the estimate
         second = np.average(second, weights=weights)
+        if not second > 0:
+            raise solver.stuck(loss)
     return weights * second, fitted - first / second
 
 

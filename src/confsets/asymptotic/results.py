@@ -1,6 +1,7 @@
 """The results of a kernel fit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +13,13 @@ from confsets.asymptotic.curves import Curve, KernelPrediction
 from confsets.asymptotic.ellipsoid import Ellipsoid, Known, Origin
 from confsets.data import columns, tables
 from confsets.data.parameters import read_alpha
-from confsets.errors import choice
+from confsets.errors import choice, listed
 from confsets.interfaces.functional import FittedFunction, Functional
 from confsets.interfaces.kernel_family import Inference, KernelFit
 from confsets.report import plots
 from confsets.report.inverse import InverseSet, invert
 from confsets.report.results import sample_facts
-from confsets.report.summary import show
+from confsets.report.summary import Summary, show
 from confsets.toolkit import Array, blocks, number, progress
 
 if TYPE_CHECKING:
@@ -68,6 +69,16 @@ class KernelResults(Ellipsoid):
     def fitted_function(self) -> FittedFunction:
         """The fit as functionals see it."""
         return self._fit.function
+
+    def summary(self) -> Summary:
+        """The average slopes as a regression table, what they cover, and any trouble found."""
+        summary = super().summary()
+        changes = [effect.name for effect in self.model.sample.effects if effect.change]
+        note = (
+            f"For {listed(changes)} the estimate is a first difference: the average change in the "
+            "mean from the first level, or the lower value."
+        )
+        return replace(summary, notes=[*[note] * bool(changes), *summary.notes])
 
     def _terms(self) -> dict[str, list[int]]:
         found = {

@@ -10,7 +10,13 @@ from confsets.toolkit import Array
 
 @dataclass(frozen=True)
 class Effect:
-    """A slope along one column or, with `change`, the move of some columns between two values."""
+    """A slope along one column or, with `change`, the move of some columns between two values.
+
+    Examples
+    --------
+    >>> kernel_fit.model.sample.effects
+    [Effect(name='x', columns=(0,), change=None)]
+    """
 
     name: str
     columns: tuple[int, ...]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ import pandas as pd
 from confsets.data import tables
 from confsets.errors import DataError, OptionError, listed, nearest
 from confsets.toolkit import Array, number
+
+Vector: TypeAlias = "Sequence[float] | Mapping[str, float] | pd.Series[float]"
 
 
 def read_alpha(alpha: object) -> float:

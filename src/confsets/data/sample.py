@@ -37,6 +37,11 @@ class Sample:
         Cluster codes from 0 up.
     rows : (n,) array or None
         Where each row stood in the user's data, if that is not 0, 1, 2, ...
+
+    Examples
+    --------
+    >>> kernel_fit.model.sample.X.shape
+    (200, 1)
     """
 
     y: Array

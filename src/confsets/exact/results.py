@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
 
 from confsets import parallel, registry
-from confsets.data.parameters import read_alpha, read_values
+from confsets.data.parameters import Vector, read_alpha, read_values
 from confsets.errors import OptionError
 from confsets.exact import diagnostics
 from confsets.exact.intervals import Interval, interval
@@ -86,6 +86,10 @@ class ExactResults(Results):
         """`params / bse`, for comparison. The p-values do not use them."""
         return self.params / self.bse
 
+    @overload
+    def rank(self, value: Vector) -> int: ...
+    @overload
+    def rank(self, value: Any) -> Any: ...
     def rank(self, value: Any) -> Any:
         """The observed labels' rank, 1 to m, under a vector or each row of a (G, k) stack."""
         values, single = read_values(value, self._names)
@@ -102,34 +106,40 @@ class ExactResults(Results):
         """Rank every candidate on a grid, given as a dict from each parameter to its values."""
         return Scan(self, grid, self.n_jobs if n_jobs is None else n_jobs)
 
-    def _intervals(self, matrix: Array, targets: Array, need: int) -> list[Interval]:
+    def _intervals(self, matrix: Array, targets: Array, need: int, n_jobs: int) -> list[Interval]:
         self._region.warm_up(need)
         hypotheses = list(zip(matrix, targets, strict=True))
-        return parallel.run(
-            partial(interval, self._region, need), hypotheses, self.n_jobs, "intervals"
-        )
+        return parallel.run(partial(interval, self._region, need), hypotheses, n_jobs, "intervals")
 
-    def _table(self, need: int) -> list[Interval]:
+    def _table(self, need: int, n_jobs: int | None = None) -> list[Interval]:
         if need not in self._tables:
-            self._tables[need] = self._intervals(self._unit, np.zeros(len(self._unit)), need)
+            zeros = np.zeros(len(self._unit))
+            self._tables[need] = self._intervals(self._unit, zeros, need, n_jobs or self.n_jobs)
         return self._tables[need]
 
-    def _bounds(self, alpha: float | None, simultaneous: bool) -> Array:
+    def _bounds(self, alpha: float | None, simultaneous: bool, n_jobs: int | None = None) -> Array:
         need, region = self._need(alpha), self._region
         if not (simultaneous and region.focuses):
-            return np.array([row.bounds for row in self._table(need)])
+            return np.array([row.bounds for row in self._table(need, n_jobs)])
         if need not in self._projections:
             region.warm_up(need)
             project = partial(region.project, need=need, focused=False)
-            found = parallel.run(project, list(self._unit), self.n_jobs, "intervals")
+            found = parallel.run(project, list(self._unit), n_jobs or self.n_jobs, "intervals")
             self._projections[need] = np.array([projection.bounds for projection in found])
         return self._projections[need]
+
+    def conf_int(
+        self, alpha: float | None = None, simultaneous: bool = False, n_jobs: int | None = None
+    ) -> pd.DataFrame:
+        """As `Results.conf_int`; `n_jobs` overrides the fit's for this search."""
+        self._bounds(None if alpha is None else read_alpha(alpha), simultaneous, n_jobs)
+        return super().conf_int(alpha, simultaneous)
 
     def _zero_pvalues(self) -> Array:
         return np.array([row.pvalue for row in self._table(self._need(None))])
 
     def _test_each(self, matrix: Array, targets: Array, alpha: float | None) -> Array:
-        rows = self._intervals(matrix, targets, self._need(alpha))
+        rows = self._intervals(matrix, targets, self._need(alpha), self.n_jobs)
         found = [[*row.bounds, row.pvalue] for row in rows]
         return np.column_stack([self._region.estimate.of(matrix), found])
 

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
 
-from confsets.data.parameters import read_alpha, read_hypotheses, read_values
+from confsets.data.parameters import Vector, read_alpha, read_hypotheses, read_values
 from confsets.data.sample import Sample
 from confsets.interfaces.check import Check
 from confsets.report.summary import Summary
@@ -120,6 +120,10 @@ class Results(Report):
         """The p-value of each parameter against zero."""
         return self._series(self._zero_pvalues())
 
+    @overload
+    def contains(self, value: Vector) -> bool: ...
+    @overload
+    def contains(self, value: Any) -> Any: ...
     def contains(self, value: Any) -> Any:
         """Whether the set holds a vector (a bool), or each row of a (G, k) stack (an array).
 
@@ -129,6 +133,10 @@ class Results(Report):
         inside = self._contains(values)
         return bool(inside[0]) if single else inside
 
+    @overload
+    def pvalue(self, value: Vector) -> float: ...
+    @overload
+    def pvalue(self, value: Any) -> Any: ...
     def pvalue(self, value: Any) -> Any:
         """The p-value of the test that `contains` inverts, for a vector or a stack."""
         values, single = read_values(value, self._names)

@@ -35,9 +35,9 @@ def coverage_study(
 
     Examples
     --------
-    >>> study = cs.coverage_study(lambda rng: abs(rng.normal()) < 1.96, reps=2000, rng=0)
-    >>> round(study.loc["coverage", "mean"].item(), 1) in (0.9, 1.0)
-    True
+    >>> study = cs.coverage_study(lambda rng: abs(rng.normal()) < 1.645, reps=2000, rng=0)
+    >>> study.round(1).loc["coverage"].tolist()
+    [0.9, 0.0]
     """
     reps = int(number("reps", reps, whole=True))
     work = partial(_run, trial, seeds.as_seed(rng))
