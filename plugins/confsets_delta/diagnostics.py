@@ -9,6 +9,7 @@ from confsets_delta.grid import Grid
 from confsets_delta.layout import Layout
 from confsets_delta.solver import Solution
 from confsets_delta.tuning.rounds import Tuned
+from confsets_delta.warp import Warped
 
 FEW_CLUSTERS = 10
 
@@ -79,6 +80,14 @@ def of_fit(
         checks.append(
             _check("tuning at the edge", edge or "no", not edge, fine, trouble.get(edge, ""))
         )
+    if isinstance(kernel, Warped):
+        names = ", ".join(sample.design.names[j] for j in kernel.warp.columns)
+        meaning = (
+            "These inputs are skewed, so the bandwidth grows along the tail from the one shown."
+        )
+        checks.append(cs.Check("warped inputs", names, meaning))
+    if sample.response.counted and sample.groups is None and function.loss.exact_variance:
+        checks.append(_dispersion(function, found, edf))
     if sample.groups is not None:
         count = int(sample.groups.max()) + 1
         trouble_text = "So few clusters give a poor estimate of the covariance."
@@ -88,7 +97,25 @@ def of_fit(
     return checks
 
 
-def of_functional(linear: cs.Linearisation, function: Expansion, box: Array) -> list[cs.Check]:
+def _dispersion(function: Expansion, found: Solution, edf: float) -> cs.Check:
+    """Pearson's statistic over the rows of counts. A fit can also hide the excess by chasing it."""
+    from scipy.special import chdtrc
+
+    assert function.sample.rows is not None
+    rows = np.unique(function.sample.rows, return_inverse=True)[1]
+    gaps, variances = (np.bincount(rows, function.weights * v) for v in (found.first, found.second))
+    pearson, df = float((gaps**2 / (variances + 1e-9)).sum()), max(len(gaps) - edf, 1.0)
+    return _check(
+        "dispersion",
+        pearson / df,
+        chdtrc(df, pearson) > 0.001 and edf < max(0.5 * len(gaps), 12),
+        "The counts vary about as much as independent trials would.",
+        "The counts vary more than independent trials would. If a row's trials belong together, "
+        "pass fit(groups=...) with one label a row.",
+    )
+
+
+def of_functional(linear: cs.Linearisation, function: Expansion) -> list[cs.Check]:
     # The representers at the inputs are Φ Dᵀ, and Φ has full column rank: D decides.
     sizes = np.linalg.norm(linear.derivative, axis=1, keepdims=True)
     unit = linear.derivative / np.where(sizes > 0, sizes, 1)
@@ -105,6 +132,7 @@ def of_functional(linear: cs.Linearisation, function: Expansion, box: Array) -> 
         )
     ]
     if linear.points is not None:
+        box = function.box
         outside = int(((linear.points < box[0]) | (linear.points > box[1])).any(axis=1).sum())
         reliance = "rest on the fitted prior" if function.has_prior else "ignore the bias"
         trouble = f"{outside} of the points lie outside the data, where the intervals {reliance}."

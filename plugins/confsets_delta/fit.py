@@ -59,17 +59,19 @@ class Fit(cs.KernelFit):
         self.target = f"the regularized function at penalty {aim:.4g}, not the true function"
         if automatic and not plain:
             self.target = "the true function"
+            if not kernel.universal:
+                self.target = (
+                    "the closest function that this kernel allows, which may not be the true one"
+                )
         yield
 
         rows, ridge = layout.rows, 2 * sample.nobs * self.penalty
         tolerance = 1e-3 if len(y) > EXACT_ROWS else 1e-15
         found = solver.solve(solver.Problem(loss, rows, y, weights), ridge, start, tolerance)
-        self.bandwidth = kernel.narrowest * np.ones(X.shape[1])
-        self._box = np.array([[column.min(), column.max()] for column in X.T]).T
-        span = np.ptp(self._box, axis=0)
-        step = 0.02 * np.minimum(self.bandwidth, np.where(span > 0, span, np.inf))
+        self.bandwidth = np.ones(X.shape[1]) * getattr(kernel, "inner", kernel).narrowest
+        box = np.array([[column.min(), column.max()] for column in X.T]).T
         self.function = Expansion(
-            found.coef, sample, weights, loss, rows.forget(), cells, step, prior > 0, plain
+            found.coef, sample, weights, loss, rows.forget(), cells, box, prior > 0, plain
         )
         yield
 
@@ -85,7 +87,7 @@ class Fit(cs.KernelFit):
         with one_thread(self._small):
             linear = _checked(functional.linearise(self.function), self.function, functional)
             inference = self._sandwich.infer(linear)
-            checks = diagnostics.of_functional(linear, self.function, self._box)
+            checks = diagnostics.of_functional(linear, self.function)
         return replace(inference, checks=checks)
 
 

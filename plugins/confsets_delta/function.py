@@ -10,6 +10,7 @@ from confsets.toolkit import Array, enforce
 from confsets_delta.cells import Cells
 from confsets_delta.family import Loss
 from confsets_delta.rows import Rows
+from confsets_delta.warp import widths_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +19,8 @@ class Expansion(cs.FittedFunction):
 
     Attributes
     ----------
-    step : (d,) array
-        A distance along each input that is short beside the bandwidth and the data's range.
+    box : (2, d) array
+        Each input's lowest and highest value.
     has_prior : bool
         Whether `unseen` parts are wanted: they count only if the target is the true function.
     plain : bool
@@ -32,7 +33,7 @@ class Expansion(cs.FittedFunction):
     loss: Loss
     rows: Rows
     cells: Cells
-    step: Array
+    box: Array
     has_prior: bool
     plain: bool
 
@@ -43,6 +44,11 @@ class Expansion(cs.FittedFunction):
     @property
     def factor(self) -> cs.Factor:
         return self.rows.features.factor
+
+    def steps(self, X: Array) -> Array:
+        """For each point and input, a distance that is short beside the bandwidth and range."""
+        span = np.ptp(self.box, axis=0)
+        return 0.02 * widths_at(self.kernel, X, np.where(span > 0, span, np.inf))
 
     def features(self, X: Array) -> Array:
         enforce("values times features in one set", len(X) * len(self.coef), "Ask in batches.")

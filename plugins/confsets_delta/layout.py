@@ -9,6 +9,7 @@ from confsets.toolkit import Array
 from confsets_delta.cells import distinct, evenly
 from confsets_delta.grid import Grid
 from confsets_delta.rows import MOST_CACHED, Features, Rows
+from confsets_delta.warp import Warped
 
 EXACT_ROWS = 5000
 PROBES = 500
@@ -53,7 +54,7 @@ def lay_out(
         factor = kernel.factor(X[rows], tolerance, cap)
         left_out = _missed(kernel, factor, probes)
     features = Features(kernel, factor, options.intercept)
-    if d <= 2 and kernel.differentiable:
+    if d <= 2 and kernel.differentiable and not isinstance(kernel, Warped):
         low, high = X[ends, np.arange(d)[:, None]].T
         cells = np.ceil((high - low) / kernel.narrowest * (4 if d == 2 else 12)) + 1
         while np.prod(cells + 3) * 4 ** (2 - d) < min(n / 2, MOST_CACHED / features.count):

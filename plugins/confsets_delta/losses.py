@@ -143,10 +143,15 @@ class Rounded(Loss):
         centre, spread = _centre_and_spread(y, weights)
         return np.clip(y, centre - 4 * spread, centre + 4 * spread)
 
+    def noise_at_corner(self, residuals: Array, weights: Array) -> float | None:
+        """A measure of the noise that suits this loss better than the interquartile range."""
+        return None
+
     def adapted(self, residuals: Array, weights: Array) -> Self:
         if not self.adapts:
             return self
         centre, noise = _centre_and_spread(residuals, weights)
+        noise = self.noise_at_corner(residuals, weights) or noise
         twin = copy.copy(self)
         # The first call sees the response itself. Far below its spread, or near its rounding,
         # the corner would be too sharp for Newton's method.
@@ -201,7 +206,16 @@ class SmoothPinball(Rounded):
         self.quantile = number("quantile", quantile, 0, 1)
 
     def default_width(self, noise: float, count: float) -> float:
-        return float(0.5 * noise * count**-0.2)
+        # The rounding's bias goes as the width squared, and must vanish faster than the error.
+        return float(0.8 * noise * count ** (-1 / 3))
+
+    def noise_at_corner(self, residuals: Array, weights: Array) -> float:
+        """The deviation of a normal that is as dense at the quantile. Quiet rows dominate it."""
+        from scipy.special import ndtri
+
+        levels = self.quantile + np.array([-0.5, 0.5]) * min(self.quantile, 1 - self.quantile)
+        span = np.quantile(residuals, levels, weights=weights, method="inverted_cdf")
+        return float(np.ptp(span) / np.ptp(ndtri(levels)))
 
     def value(self, y: Array, t: Array) -> Array:
         return np.asarray(self.width * softplus((t - y) / self.width) - self.quantile * (t - y))

@@ -6,6 +6,7 @@ from confsets.toolkit import Array, blocks
 from confsets_delta.cells import evenly
 from confsets_delta.function import Expansion
 from confsets_delta.solver import Solution, solve_with
+from confsets_delta.warp import Warped
 
 NEIGHBOURS = 8
 MOST_COMPARED = 5000
@@ -30,7 +31,10 @@ def corrected(
         return scores, variances, None
     pull, noise = leverages[lonely], scores * found.first
     noise[lonely] = _unbiased(function, found, ridge, lonely, 1 - pull)
-    rows, width = evenly(len(X), MOST_COMPARED), function.kernel.narrowest
+    rows, kernel = evenly(len(X), MOST_COMPARED), function.kernel
+    if isinstance(kernel, Warped):
+        X, kernel = kernel.warp(X), kernel.inner
+    width = kernel.narrowest
     nearby = _local_means(X[lonely] / width, X[rows] / width, weights[rows], noise[rows])
     ramp = np.minimum((pull - 0.2) / 0.3, 1)
     kept = (1 - ramp) * variances[lonely] + ramp * noise[lonely]

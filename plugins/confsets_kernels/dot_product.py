@@ -28,6 +28,8 @@ class DotProduct(cs.Kernel):
 class Linear(DotProduct):
     """u·v."""
 
+    universal = False
+
     def profile(self, product: Array) -> Array:
         return product
 
@@ -37,6 +39,8 @@ class Linear(DotProduct):
 
 class Polynomial(DotProduct):
     """(u·v + offset) ** degree."""
+
+    universal = False
 
     def __init__(self, degree: int = 2, offset: float = 1.0, bandwidth: Any = None) -> None:
         super().__init__(bandwidth)

@@ -4,7 +4,7 @@ import confsets as cs
 from confsets_resampling.averaging import LocalAverage, NearestNeighbours
 from confsets_resampling.calibration import Calibration
 from confsets_resampling.custom import Basis, Custom
-from confsets_resampling.embedding import Discrepancy, Embedding
+from confsets_resampling.embedding import Discrepancy, Embedding, LackOfFit
 from confsets_resampling.erm import LeastSquares
 from confsets_resampling.links import Cloglog, Logit, Probit
 from confsets_resampling.mixtures import GaussianMixture, LaplaceMixture
@@ -32,6 +32,7 @@ def confsets_rankers() -> dict[str, type[cs.Ranker]]:
         "knn": NearestNeighbours,
         "embedding": Embedding,
         "discrepancy": Discrepancy,
+        "lack-of-fit": LackOfFit,
         "score": Score,
         "calibration": Calibration,
     }

@@ -8,7 +8,7 @@ import numpy as np
 
 import confsets as cs
 from confsets.toolkit import Array, choice, number
-from confsets_resampling.geometry import spread, varying
+from confsets_resampling.geometry import described, spread, varying
 
 POINTS = 100
 
@@ -38,13 +38,13 @@ class Averaging(cs.QuadraticRanker):
         """The (points, n) weights of the observations, before they are scaled to add up to 1."""
 
     def _choose_points(self, X: Array, rng: np.random.Generator) -> Array:
-        inputs, given = varying(X), self.points
+        given = self.points
         if np.ndim(given):
-            at = np.asarray(given, dtype=float).reshape(len(given), -1)
-            if at.shape[1] == X.shape[1] - 1 and not inputs[0]:
-                at = np.column_stack([np.full(len(at), X[0, 0]), at])
-            if at.shape[1] != X.shape[1] or not np.isfinite(at).all():
+            points = np.asarray(given, dtype=float).reshape(len(given), -1)
+            at, columns = np.tile(X[0], (len(points), 1)), described(X, points.shape[1])
+            if at[:, columns].shape != points.shape or not np.isfinite(points).all():
                 raise cs.OptionError("points must be finite, with one column for each input.")
+            at[:, columns] = points
             return at
         count = given if isinstance(given, int) else POINTS
         if given == "uniform":
@@ -97,12 +97,13 @@ class LocalAverage(Averaging):
             d = max(inputs.sum(), 1)
             reach = 1 if self.window == "gaussian" else np.sqrt(d + 3)
             width = spread(X) * reach * len(X) ** (-1 / (d + 4))
-        elif np.size(width) == X.shape[1] - 1 > 1 and not inputs[0]:
-            width = np.r_[1, width]
-        elif np.size(width) not in (1, X.shape[1]):
-            raise cs.OptionError(
-                f"There are {np.size(width)} bandwidths for {inputs.sum()} inputs."
-            )
+        elif np.size(width) > 1:
+            columns = described(X, len(width))
+            at, X = at[:, columns], X[:, columns]
+            if len(width) != X.shape[1]:
+                raise cs.OptionError(
+                    f"There are {len(width)} bandwidths for {inputs.sum()} inputs."
+                )
         squared = cdist(at / width, X / width, "sqeuclidean")
         if self.window == "gaussian":
             return np.asarray(np.exp(-squared / 2))

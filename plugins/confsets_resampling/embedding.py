@@ -7,7 +7,7 @@ import numpy as np
 
 import confsets as cs
 from confsets.toolkit import Array, number
-from confsets_resampling.geometry import factor_on, spread, varying
+from confsets_resampling.geometry import described, factor_on, orthonormal, spread, varying
 
 
 class Discrepancy(cs.QuadraticRanker):
@@ -22,6 +22,7 @@ class Discrepancy(cs.QuadraticRanker):
     """
 
     _features: Array
+    width = 1.0
 
     def __init__(
         self, kernel: str | cs.Kernel = "gaussian", tolerance: float = 1e-10, max_rank: int = 256
@@ -31,12 +32,11 @@ class Discrepancy(cs.QuadraticRanker):
         self.max_rank = int(number("max_rank", max_rank, whole=True))
 
     def prepare(self, X: Array, rng: np.random.Generator) -> Self:
+        if (count := np.size(self.kernel.narrowest)) > 1:
+            X = X[:, described(X, count)]
         inputs = varying(X)
-        kernel = self.kernel
-        # A bandwidth for each of the user's columns leaves out the intercept that was put in front.
-        if np.size(kernel.bandwidth) == X.shape[1] - 1 > 1 and not inputs[0]:
-            X, inputs = X[:, 1:], inputs[1:]
-        kernel = kernel.scaled(X.mean(axis=0) * inputs, spread(X) * np.sqrt(max(inputs.sum(), 1)))
+        width = self.width * np.sqrt(max(inputs.sum(), 1))
+        kernel = self.kernel.scaled(X.mean(axis=0) * inputs, width * spread(X))
         distinct, place = np.unique(X, axis=0, return_inverse=True)
         factor = factor_on(kernel, distinct, self.tolerance, self.max_rank)
         prepared = copy.copy(self)
@@ -56,3 +56,33 @@ class Embedding(Discrepancy):
 
     centre_on_mean = True
     fewest_sets = 3  # two embeddings are equally far from each other
+
+
+class LackOfFit(Discrepancy):
+    """Algorithm IV, sharpened to test the family rather than θ.
+
+    Its kernel is narrower and rougher, and it discounts what some θ could fit anyway, which would otherwise
+    set the threshold.
+    """
+
+    width = 0.5
+    _own: Array | None = None
+
+    def __init__(
+        self, kernel: str | cs.Kernel = "laplacian", tolerance: float = 1e-10, max_rank: int = 128
+    ) -> None:
+        super().__init__(kernel, tolerance, max_rank)
+
+    def bind(self, family: cs.ParametricFamily, X: Array) -> Self:
+        bound = copy.copy(self)
+        bound._own = (
+            family.design(X) if isinstance(family, cs.IndexFamily) else family.sufficient(X)
+        )
+        return bound
+
+    def prepare(self, X: Array, rng: np.random.Generator) -> Self:
+        prepared = super().prepare(X, rng)
+        if self._own is not None:
+            own, features = orthonormal(self._own)[0], prepared._features
+            prepared._features = features - 0.8 * np.einsum("nk,kr->nr", own, own.T @ features)
+        return prepared

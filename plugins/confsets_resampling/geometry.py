@@ -32,3 +32,8 @@ def orthonormal(columns: Array) -> tuple[Array, Array]:
 def factor_on(kernel: cs.Kernel, X: Array, tolerance: float, max_rank: int) -> cs.Factor:
     """The kernel's factor, with pivots from evenly spaced rows if there are very many."""
     return kernel.factor(X[:: 1 + len(X) // MOST_CANDIDATE_PIVOTS], tolerance, max_rank)
+
+
+def described(X: Array, count: int) -> slice:
+    """The columns that `count` values of the user's describe: they may omit the intercept."""
+    return slice(1, None) if count == X.shape[1] - 1 and not varying(X)[0] else slice(None)

@@ -155,6 +155,9 @@ def resolve(kind: str, base: Any, given: object, /, **options: Any) -> Any:
         for (entry_kind, name), entry in sorted(_table().items())
         if entry_kind == kind and issubclass(entry.cls, base)
     }
+    for ours in defaults.KNOWN_AS.get(given, ()):
+        if ours in classes and given not in classes:
+            raise OptionError(f"Unknown {kind} {given!r}. Did you mean {ours!r}?")
     cls = classes[choice(kind, given, classes)]
     signature = inspect.signature(cls)
     try:

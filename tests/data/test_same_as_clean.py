@@ -184,3 +184,35 @@ def test_the_event_is_the_later_label_unless_named(fit):
     assert "event: well" in default.summary().as_text()
     same(named.params, -default.params)
     same(fit(pd.Categorical(labels, ["well", "ill"]), DATA.dose).params, named.params)
+
+
+def test_a_dot_leaves_out_columns_with_another_job():
+    data = DATA[["ill", "dose", "age"]]
+    assert list(exact("ill ~ .", data, formula=True, offset="age").params.index) == [
+        "Intercept",
+        "dose",
+    ]
+    assert list(kernel("ill ~ .", data, formula=True, freq_weights="age").params.index) == ["dose"]
+
+
+def test_bandwidths_by_name_and_a_chosen_reference_level():
+    named, ordered = (
+        cs.kernel("gaussian", bandwidth=h) for h in (pd.Series({"dose": 2, "age": 30}), [30, 2])
+    )
+    same(*(table(kernel(DATA.level, DATA[["age", "dose"]], kernel=k)) for k in (named, ordered)))
+    plain, recoded = (
+        kernel(f"level ~ {t}", DATA, formula=True).params
+        for t in ("site", "C(site, Treatment('west'))")
+    )
+    same(recoded, [-plain.iloc[1], plain.iloc[0] - plain.iloc[1]])
+
+
+def test_a_cluster_of_zero_counts_is_no_cluster():
+    counts = pd.DataFrame(
+        {"x": np.arange(8.0), "s": [1, 0, 2, 3, 3, 5, 4, 6], "f": [5, 0, 4, 4, 2, 2, 1, 1]}
+    )
+    fits = [
+        cs.KernelModel.from_formula("s + f ~ x", d).fit(groups=d.x)
+        for d in (counts, counts.drop(1))
+    ]
+    same(table(fits[0]), table(fits[1]))

@@ -73,3 +73,22 @@ def test_a_constant_column_is_the_intercept():
     assert cs.ExactModel.from_formula("y ~ x - 1", {"y": y, "x": X[:, 0]}).exog_names == ["x"]
     given = cs.ExactModel(y, np.column_stack([np.ones(30), X])).fit()
     np.testing.assert_allclose(given.params, cs.ExactModel(y, X).fit().params)
+
+
+def test_the_search_finds_the_likelihoods_other_peaks():
+    def wave(theta, X):
+        return special.expit(theta[0] * np.sin(theta[1] * X[:, 0]))
+
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, (200, 1))
+    y = rng.random(200) < wave([2, 3], x)
+    start = {"height": 1, "frequency": 1}
+    boxed = cs.family(
+        "custom", prob=wave, start=start, bounds={"height": (0, 10), "frequency": (0.1, 5)}
+    )
+    bounds = cs.ExactModel(y, x, boxed).fit(m=100, rng=0).conf_int()
+    assert covers(bounds, [2, 3]).all() and np.ptp(bounds.loc["frequency"]) < 0.5
+    # With no bounds, (-2, -3) is the same curve.
+    free = cs.ExactModel(y, x, cs.family("custom", prob=wave, start=start)).fit(m=100, rng=0)
+    assert covers(free.conf_int(), [2, 3]).all() and covers(free.conf_int(), [-2, -3]).all()
+    assert free.diagnostics.loc["region", "value"] == "split"

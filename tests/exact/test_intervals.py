@@ -119,3 +119,9 @@ def test_the_monte_carlo_error_is_about_the_spread_between_seeds():
     assert (
         0.5 < np.mean([r.diagnostics.loc["Monte Carlo error", "value"] for r in fits]) / spread < 2
     )
+
+
+def test_overdispersed_counts_show_as_lack_of_fit():
+    data = sm.datasets.star98.load_pandas().data.head(12)
+    res = cs.ExactModel.from_formula("NABOVE + NBELOW ~ LOWINC", data).fit(m=100, rng=0)
+    assert not res.diagnostics.loc["lack of fit", "ok"]

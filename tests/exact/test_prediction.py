@@ -65,3 +65,11 @@ def test_predictions_need_the_offset():
     np.testing.assert_allclose(res.predict(data), res.predict(data[["dose"]], offset=data["shift"]))
     with pytest.raises(cs.DataError, match="offset"):
         res.predict(data[["dose"]])
+
+
+def test_inverse_moves_an_offset_with_its_column():
+    res = cs.ExactModel.from_formula("ill ~ dose", clinic(), offset="dose").fit(m=40, rng=0)
+    found = res.inverse(0.6)
+    assert res.predict({"dose": [found.estimate]}) == pytest.approx(0.6) and found.contains(
+        found.estimate
+    )

@@ -119,3 +119,52 @@ def test_binomial_counts_give_the_result_of_their_rows():
     np.testing.assert_allclose(
         table(grouped), table(cs.KernelModel(y, counts.x.repeat(10)).fit()), rtol=1e-5
     )
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_skewed_input_is_warped(side):
+    def trial(rng):
+        x = rng.lognormal(0, 1.5, 1000)
+        res = cs.KernelModel(np.log(x) + rng.normal(size=1000), side * x).fit()
+        at = np.exp([-2.5, -1.5, -0.8, 0, 2])
+        slopes = covers(res.conf_set("gradient", at=side * at).conf_int(), side / at).mean()
+        return {
+            "values": covers(res.get_prediction(side * at).conf_int(), np.log(at)).mean(),
+            "slopes": slopes,
+        }
+
+    assert (cs.coverage_study(trial, 40, rng=0)["mean"] > 0.88).all()
+
+
+def test_a_partial_dependence_is_not_fooled_by_periodic_rows():
+    rng = np.random.default_rng(0)
+    x, z = rng.uniform(0, 5, 90_000), np.tile([0, 1, 0], 30_000)
+    res = cs.KernelModel(np.sin(x) + 5 * z + rng.normal(size=len(x)), {"x": x, "z": z}).fit()
+    found = res.partial_dependence("x")
+    assert np.abs(found.params - np.sin(found.grid) - 5 / 3).mean() < 0.04
+
+
+def test_cross_validation_deals_counts_out_over_the_folds():
+    x = np.linspace(0, 5, 12)
+    hits = np.random.default_rng(0).binomial(100, special.expit(2 * np.sin(1.3 * x)))
+    data, kernel = {"x": x, "s": hits, "f": 100 - hits}, cs.kernel("gaussian", bandwidth=1)
+    model = cs.KernelModel.from_formula(
+        "s + f ~ x", data, kernel=kernel, penalty=[1e-4, 1e-2, 1e-1]
+    )
+    assert model.fit(rng=0).penalty == 1e-4
+
+
+def test_overdispersed_counts_are_flagged():
+    rng = np.random.default_rng(0)
+    x = np.linspace(0, 5, 60)
+    for spread in (0, 0.5):
+        hits = rng.binomial(200, special.expit(x - 2 + spread * rng.normal(size=60)))
+        res = cs.KernelModel.from_formula("s + f ~ x", {"x": x, "s": hits, "f": 200 - hits}).fit()
+        assert res.diagnostics.loc["dispersion", "ok"] == (not spread)
+
+
+def test_a_line_with_no_intercept_goes_through_the_origin():
+    y, X = wavy_data(100)
+    res = cs.KernelModel(2 * X[:, 0] + y - wavy(X), X, kernel="linear", intercept=False).fit()
+    assert res.predict([0.0, 2.0]) == pytest.approx([0, 4], abs=0.1)
+    assert "closest function" in res.summary().notes[0]

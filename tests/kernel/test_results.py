@@ -72,7 +72,8 @@ def test_inverse_ends_where_the_pointwise_interval_lets_go(curve):
     np.testing.assert_allclose(curve.predict(found.crossings), 0.5)
     ends = curve.get_prediction(found.pieces[0]).conf_int()
     np.testing.assert_allclose([ends.upper[0], ends.lower[1]], 0.5, atol=1e-4)
-    assert curve.inverse(5).pieces == ()
+    unreached = curve.inverse(5)
+    assert unreached.contains(-1) and unreached.contains(6) and not unreached.contains(2)
 
 
 def test_norms_are_clipped_at_zero_and_have_no_test_against_it():
@@ -80,6 +81,7 @@ def test_norms_are_clipped_at_zero_and_have_no_test_against_it():
     res = cs.KernelModel(rng.normal(size=80), rng.random(80), penalty=0.01).fit()
     for norm in (res.conf_set("rkhs-norm"), res.conf_set("l2-norm")):
         assert norm.conf_int().iloc[0, 0] == 0 and norm.pvalues.isna().all()
+        assert np.isnan(norm.t_test([1]).pvalue)
 
 
 def test_condition_10_fails_for_a_repeated_point(curve):

@@ -87,6 +87,24 @@ def losses(name, n, d, rng):
     return {"band": band} | dict(enumerate(inside))
 
 
+def skewed(n, rng):
+    x, at = rng.lognormal(0, 1.5, n), np.exp(1.5 * special.ndtri([0.05, 0.15, 0.3, 0.5, 0.9]))
+    res = cs.KernelModel(np.log(x) + rng.normal(size=n), x).fit()
+    inside = covers(res.get_prediction(at).conf_int(), np.log(at))
+    found = dict(zip(["5%", "15%", "30%", "50%", "90%"], inside, strict=True))
+    return found | {"average slope": res.contains([np.exp(1.5**2 / 2)])}
+
+
+def rough(rng):
+    """What no smooth kernel can follow, to show the size of the failure."""
+    x = rng.random(500)
+    shapes = {"kink": lambda x: abs(x - 0.5), "beside a jump": lambda x: 0.5 * (x > 0.49)}
+    fits = {
+        k: cs.KernelModel(f(x) + 0.1 * rng.normal(size=500), x).fit() for k, f in shapes.items()
+    }
+    return {k: res.conf_set("values", at=0.5).contains([shapes[k](0.5)]) for k, res in fits.items()}
+
+
 if __name__ == "__main__":
     args = options(__doc__, reps=1000)
 
@@ -119,6 +137,9 @@ if __name__ == "__main__":
         )
     if args.only in "clusters":
         show([{"uneven": uneven} | percent(clusters, uneven) for uneven in (False, True)])
+    if args.only in "hard":
+        show([{"n": n} | percent(skewed, n, share=0.4) for n in (200, 2000, 20_000)])
+        show([percent(rough, share=0.4)])
     if args.only in "losses":
         names = ["logcosh", "smooth-epsilon", "smooth-pinball", "poisson"]
         cells = [(name, 300, 1, 0.5) for name in names]

@@ -1,5 +1,6 @@
 """Averages over the population of inputs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Average(OnScale):
         index = moved.values(fit.coef)
         return self.mean(fit, index), moved.project(shares * self.mean(fit, index, 1))
 
-    def unseen(self, fit: Expansion, ends: list[tuple[Array, float]]) -> float:
+    def unseen(self, fit: Expansion, ends: Sequence[tuple[Array, Any]]) -> float:
         """The unseen variance of the average of Σ weight · mean(points), for `_few` points."""
         X = np.vstack([points for points, _ in ends])
         counts = fit.cells.counts[evenly(len(fit.cells.counts), UNSEEN_POINTS)]
@@ -74,8 +75,8 @@ class AverageSlopes(Average):
                     for v, s in zip(effect.change, (-1.0, 1.0), strict=True)
                 ]
             else:
-                step = np.diag(fit.step)[effect.columns[0]]
-                ends = [(few + s * step, s / (2 * step.sum())) for s in (-1.0, 1.0)]
+                step = fit.steps(few) * np.eye(few.shape[1])[effect.columns[0]]
+                ends = [(few + s * step, s / (2 * step.sum(axis=1))) for s in (-1.0, 1.0)]
             if fit.has_prior:
                 unseen[j] = self.unseen(fit, ends)
         value = terms @ shares
@@ -117,8 +118,11 @@ def _kernel_slopes(fit: Expansion, X: Array) -> Array:
     kernel, pivots = fit.kernel, fit.factor.pivots
     if kernel.differentiable:
         return kernel.slopes(X, pivots)
-    rises = [kernel(X + step, pivots) - kernel(X - step, pivots) for step in np.diag(fit.step)]
-    return np.asarray(np.moveaxis(rises / (2 * fit.step[:, None, None]), 0, 2))
+    steps = fit.steps(X)
+    rises = [
+        kernel(X + steps * u, pivots) - kernel(X - steps * u, pivots) for u in np.eye(X.shape[1])
+    ]
+    return np.asarray(np.stack(rises, axis=2) / (2 * steps[:, None]))
 
 
 class PartialDependence(Average):
@@ -139,7 +143,9 @@ class PartialDependence(Average):
             raise cs.OptionError(f"{self.column!r} shares the input {term.name!r}; use res.curve.")
         points = fit.encode(at)
         levels = points[:, term.columns]
-        used = evenly(len(X), max(int(MOST_WORK / len(levels) / max(len(fit.coef), 100)), 1000))
+        most = max(int(MOST_WORK / len(levels) / max(len(fit.coef), 100)), 1000)
+        # At random: rows taken at even steps could fall in step with a panel.
+        used = np.sort(np.random.default_rng(0).permutation(len(X))[:most])
         rows, shares = Rows(fit.rows.features, X[used]), fit.weights[used] / fit.weights[used].sum()
         found = [
             self.at_level(fit, rows, shares, term.columns, v) for v in progress(levels, "averaging")

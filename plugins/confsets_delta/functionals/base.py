@@ -50,6 +50,13 @@ def unseen_differences(fit: Expansion, ends: list[tuple[Array, Array]]) -> Array
     )
 
 
+def read_weights(given: object, count: int) -> Array:
+    weights = np.array(given, dtype=float, ndmin=2)
+    if weights.shape[1:] != (count,):
+        raise cs.OptionError(f"weights needs one column for each of the {count} points.")
+    return weights
+
+
 def point_names(fit: cs.FittedFunction, at: object) -> list[str]:
     """Each point's raw values, as text; numbered if that would not tell them apart."""
     design = fit.sample.design

@@ -8,7 +8,13 @@ import numpy as np
 import confsets as cs
 from confsets.toolkit import choice
 from confsets_delta.function import expansion
-from confsets_delta.functionals.base import OnScale, point_names, unseen_differences, unseen_sum
+from confsets_delta.functionals.base import (
+    OnScale,
+    point_names,
+    read_weights,
+    unseen_differences,
+    unseen_sum,
+)
 
 
 class Values(OnScale):
@@ -55,8 +61,9 @@ class Gradient(OnScale):
         derivative = rise[:, :, None] * slopes + (bend * steepness)[:, :, None] * features[:, None]
         unseen = None
         if fit.has_prior:
-            steps = np.diag(fit.step)[columns]
-            level, across = bend * steepness / 2, rise / (2 * fit.step[columns])
+            sizes = fit.steps(X)[:, columns]
+            steps = sizes[:, :, None] * np.eye(X.shape[1])[columns]
+            level, across = bend * steepness / 2, rise / (2 * sizes)
             ends = [
                 (
                     (X[:, None] + sign * steps).reshape(-1, X.shape[1]),
@@ -88,9 +95,7 @@ class Contrast(OnScale):
         fit = expansion(fit)
         X, points = fit.encode(self.at), point_names(fit, self.at)
         if self.weights is not None:
-            weights = np.array(self.weights, dtype=float, ndmin=2)
-            if weights.shape[1:] != (len(X),):
-                raise cs.OptionError(f"weights needs one column for each of the {len(X)} points.")
+            weights = read_weights(self.weights, len(X))
             names = [f"contrast {j + 1}" for j in range(len(weights))]
         else:
             if self.baseline is None:

@@ -8,7 +8,7 @@ import numpy as np
 import confsets as cs
 from confsets.toolkit import Array
 from confsets_delta.function import expansion
-from confsets_delta.functionals.base import NORM, unseen_sum
+from confsets_delta.functionals.base import NORM, read_weights, unseen_sum
 
 Member = Callable[[Array], Any]
 
@@ -34,10 +34,9 @@ class InnerProduct(cs.Functional):
             derivative = factor.whiten(values)
         else:
             X = fit.encode(self.at)
-            given = np.ones(len(X)) if self.weights is None else self.weights
-            weights = np.array(given, dtype=float, ndmin=2)
-            if weights.shape[1:] != (len(X),):
-                raise cs.OptionError(f"weights needs one column for each of the {len(X)} points.")
+            weights = read_weights(
+                np.ones(len(X)) if self.weights is None else self.weights, len(X)
+            )
             derivative, unseen = weights @ factor.features(X), unseen_sum(fit, X, weights)
         derivative = fit.rows.features.extended(derivative, 0.0)
         names = [f"<f, h{j + 1}>" for j in range(len(derivative))]

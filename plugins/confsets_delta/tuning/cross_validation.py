@@ -20,18 +20,24 @@ def best_penalty(
     """The penalty with the least held-out loss. A cluster stays within one fold."""
     units = np.arange(len(problem.y)) if groups is None else groups
     folds = rng.permutation(units.max() + 1)[units] % FOLDS
+    # A row that stands for several is dealt out over the folds, as they would be.
+    each, left = (
+        np.divmod(problem.weights, FOLDS) if groups is None else (0 * folds, problem.weights)
+    )
     path = sorted(penalties, reverse=True)
     losses = np.zeros(len(path))
     starts: list[Array | None] = [None] * len(path)
-    for fold in progress(np.unique(folds), "cross-validating"):
-        held = folds == fold
-        if np.ptp(problem.y[~held]) == 0:  # a constant fits alike at every penalty, if at all
+    for fold in progress(range(FOLDS), "cross-validating"):
+        turn = (fold - folds) % FOLDS
+        withheld = each + (turn < left if groups is None else left * (turn == 0))
+        training, held = replace(problem, weights=problem.weights - withheld), withheld > 0
+        # A constant response fits alike at every penalty, if at all.
+        if not held.any() or np.ptp(problem.y[training.weights > 0]) == 0:
             continue
-        training = replace(problem, weights=problem.weights * ~held)
         for step, penalty in enumerate(path):
             start = starts[step] if starts[step] is not None else starts[step - 1]
             found = solver.solve(training, 2 * training.weights.sum() * penalty, start, 1e-3)
             starts[step] = found.coef
             held_out = problem.loss.value(problem.y[held], found.fitted[held])
-            losses[step] += problem.weights[held] @ held_out
+            losses[step] += withheld[held] @ held_out
     return path[int(losses.argmin())]

@@ -1,12 +1,14 @@
 """Tuning for any loss: replace it by a quadratic around a pilot fit, tune that, and repeat."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 import confsets as cs
 from confsets.toolkit import Array
 from confsets_delta import solver
+from confsets_delta import warp as warps
 from confsets_delta.cells import Cells, cells_of
 from confsets_delta.family import Loss
 from confsets_delta.layout import lay_out
@@ -18,6 +20,7 @@ from confsets_delta.tuning.ridge import Peak, best_ridge
 from confsets_delta.tuning.working import FEW_POINTS, Working, pooled, quadratic
 
 MOST_ROUNDS = 5
+WARP_COST = 2.0
 # Past this, the fixed share of the ridge already adds more than `caution.relaxed` asks for.
 MANY_PARAMETERS = 25
 
@@ -51,7 +54,7 @@ def tune(
     loss: Loss, sample: cs.Sample, weights: Array, options: cs.FitOptions, cells: Cells
 ) -> Tuned:
     """Tune on the cells, and again on finer ones if these cannot resolve the function."""
-    units = _standardisation(sample.X, weights)
+    units = _standardisation(sample.X, weights, options.intercept)
     tuned = Tuner(sample, weights, options, cells, *units).run(loss)
     for fineness in (2, 4) if sample.X.shape[1] == 2 else (4, 16):
         if not (tuned.cells.binned and tuned.too_narrow):
@@ -61,8 +64,11 @@ def tune(
     return tuned
 
 
-def _standardisation(X: Array, weights: Array) -> tuple[Array, Array]:
-    """Each column's mean and standard deviation; 1 for a constant column."""
+def _standardisation(X: Array, weights: Array, centred: bool) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation; 1 for a constant column.
+
+    With no intercept the user's origin stays, or a line would be forced through the inputs' mean.
+    """
     total = weights.sum()
     origin, scale = np.empty((2, X.shape[1]))
     for j, column in enumerate(X.T):
@@ -70,7 +76,7 @@ def _standardisation(X: Array, weights: Array) -> tuple[Array, Array]:
         mean = weights @ shifted / total
         shifted -= mean
         origin[j], scale[j] = column[0] + mean, np.sqrt(weights @ shifted**2 / total) or 1.0
-    return origin, scale
+    return origin * centred, scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +87,41 @@ class Tuner:
     cells: Cells
     origin: Array
     scale: Array
+    warp: warps.Warp | None = None
 
     def _kernel(self, widths: Array) -> cs.Kernel:
-        return self.options.kernel.scaled(self.origin, self.scale * widths)
+        kernel = self.options.kernel.scaled(self.origin, self.scale * widths)
+        return warps.Warped(kernel, self.warp) if self.warp else kernel
 
-    def _evidence(self, working: Working) -> Evidence:
-        return Evidence(working, self.options.kernel, self.origin, self.scale)
+    @cached_property
+    def _points(self) -> Array:
+        return self.warp(self.cells.points) if self.warp else self.cells.points
+
+    @cached_property
+    def _lowest(self) -> Array:
+        return bandwidths.narrowest(self._points, self.scale)
+
+    def _search(self, working: Working, start: Array | None) -> tuple[Evidence, Array]:
+        working = replace(working, points=self._points)
+        evidence = Evidence(working, self.options.kernel, self.origin, self.scale)
+        return evidence, bandwidths.search(evidence, self._lowest, start)
+
+    def _best_warp(self, working: Working, deviance: float) -> "Tuner":
+        """This tuner, or one on warped inputs if the evidence is clearly for that."""
+        best, kernel, cells = self, self.options.kernel, self.cells
+        if kernel.fixed or not kernel.universal:
+            return self
+        for warp in warps.candidates(self.sample.X, cells.points, cells.counts):
+            origin, scale = _standardisation(
+                warp(cells.points), cells.counts, self.options.intercept
+            )
+            tuner = replace(self, origin=origin, scale=scale, warp=warp)
+            evidence, widths = tuner._search(working, None)
+            if (found := evidence.peak(widths).deviance) < deviance - WARP_COST * (best is self):
+                best, deviance = tuner, found
+            elif found > deviance:
+                break
+        return best
 
     def _pilot_data(self, loss: Loss) -> tuple[Array, Array, Array, Cells]:
         """X, y, weights and cells for the pilot fits: the cells' means where the loss allows."""
@@ -97,21 +132,21 @@ class Tuner:
         held = cells.place < len(cells.points) if cells.share < 1 else slice(None)
         return X[held], y[held], weights[held], replace(cells, place=cells.place[held])
 
-    def run(self, loss: Loss) -> Tuned:
-        X, y, weights, cells = self._pilot_data(loss)
-        loss = loss.adapted(y, weights)
+    def run(self, given: Loss) -> Tuned:
+        X, y, weights, cells = self._pilot_data(given)
+        loss = given.adapted(y, weights)
         fitted = loss.start(y, weights)
         curvature, response = quadratic(loss, y, weights, fitted)
         if not loss.exponential_family:  # begin with least squares on the rough values
             middle = np.full(len(y), solver.middle(loss, y, weights))
             curvature, response = quadratic(loss, y, weights, middle)[0], fitted
-        lowest = bandwidths.narrowest(cells.points, self.scale)
         start, previous = None, np.nan
         for done in range(MOST_ROUNDS):
             working = pooled(loss, curvature, response, cells, self.options.intercept)
-            evidence = self._evidence(working)
-            widths = bandwidths.search(evidence, lowest, start)
+            evidence, widths = self._search(working, start)
             peak = evidence.peak(widths)
+            if not (done or self.warp) and (tuner := self._best_warp(working, peak.deviance)).warp:
+                return tuner.run(given)
             settled = abs(np.log(peak.signal / previous)) < 0.4 and (done > 1 or start is not None)
             if loss.quadratic or settled or done == MOST_ROUNDS - 1:
                 break
@@ -135,13 +170,14 @@ class Tuner:
             variances = noise.uneven_variances(evidence.working.points, peak.residuals**2)
             if variances is not None:
                 variances /= np.average(variances, weights=working.weights)
-                evidence = self._evidence(replace(working, weights=working.weights / variances))
-                widths = bandwidths.search(evidence, lowest, None)
-        return self._with_caution(loss, working, evidence, widths, lowest)
+                evened = replace(working, weights=working.weights / variances)
+                evidence, widths = self._search(evened, None)
+        return self._with_caution(loss, working, evidence, widths)
 
     def _with_caution(
-        self, loss: Loss, working: Working, evidence: Evidence, widths: Array, lowest: Array
+        self, loss: Loss, working: Working, evidence: Evidence, widths: Array
     ) -> Tuned:
+        lowest = self._lowest
         peak, free = evidence.peak(widths), self.options.kernel.free
         too_narrow = free and bool(((widths < 2.5 * lowest) & (lowest < 0.2)).any())
         too_narrow |= free and self.cells.binned and evidence.misses_detail(peak)

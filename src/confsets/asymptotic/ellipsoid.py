@@ -181,6 +181,8 @@ class Ellipsoid(Results):
         combined = self._combined(matrix)
         df = combined.df.each()
         pvalues = quantiles.t_pvalue(combined.estimate - targets, np.sqrt(combined.variance), df)
+        if (scale := self._inference.scale) is not None and not scale.regular_at_zero:
+            pvalues[targets == 0] = np.nan
         bounds = _intervals(combined, alpha or self._origin.alpha, df)
         return np.column_stack([combined.estimate, bounds, pvalues])
 
@@ -252,11 +254,6 @@ class Ellipsoid(Results):
         ax.plot(*self._estimate, "o", color=plots.VERMILION, label="estimate")
         plots.legend(ax)
         return ax
-
-    def plot_intervals(self, ax: "Axes | None" = None) -> "Axes":
-        """A forest plot of the intervals."""
-        label = f"estimate and {percent(self.level)} interval"
-        return plots.forest(ax, self.params, self._bounds(None, False), label)
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,9 @@ class KernelModel:
         _require_separate_inputs(self.sample)
         automatic = defaults.BINARY_KERNEL_FAMILY if self.sample.response.event else None
         self.family: KernelFamily = chosen or registry.family(automatic or defaults.KERNEL_FAMILY)
-        self.kernel: Kernel = registry.resolve("kernel", Kernel, kernel)
+        self.kernel: Kernel = registry.resolve("kernel", Kernel, kernel).aligned(
+            self.sample.design.names
+        )
         if max_rank is not None:
             max_rank = int(number("max_rank", max_rank, whole=True))
             limits.enforce("features (max_rank)", max_rank, "Lower it, or leave it out.")

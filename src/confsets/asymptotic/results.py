@@ -149,7 +149,7 @@ class KernelResults(Ellipsoid):
         grid = self._grid(choice("column", column, self._design.variables), grid)
         name = defaults.PARTIAL_DEPENDENCE_FUNCTIONAL
         inference = self._inferred(name, column=column, grid=grid)
-        return Curve(inference, f"average {self.model.endog_names}", self._origin, grid)
+        return Curve(inference, f"average {self.model.sample.label}", self._origin, grid)
 
     def curve(
         self,
@@ -173,7 +173,7 @@ class KernelResults(Ellipsoid):
         """
         grid = self._grid(along, grid)
         rows = self._design.along(str(grid.name), grid, at)
-        response = self.model.endog_names
+        response = self.model.sample.label
         if not derivative:
             values = self._inferred(defaults.VALUES_FUNCTIONAL, at=rows)
             return Curve(values, response, self._origin, grid)
@@ -191,9 +191,10 @@ class KernelResults(Ellipsoid):
         """The input at which the mean reaches `value`, with its confidence set.
 
         The search covers the column's observed range; a side that reaches its end is infinite.
+        If the fit never gets to `value` there, the set holds everything outside that range.
         `along` and `at` are as in `curve`.
         """
-        value = number("value", value, -np.inf)
+        value = number("value", value, *self.fitted_function.mean(np.array([-np.inf, np.inf])))
         name, span = self._design.numeric(along)
 
         def above(x: Array) -> Array:
@@ -205,7 +206,12 @@ class KernelResults(Ellipsoid):
             return np.asarray((low <= value) & (value <= high))
 
         level = self.level if alpha is None else 1 - read_alpha(alpha)
-        return InverseSet(name, value, level, *invert(np.linspace(*span, 400), above, accepted))
+        crossings, pieces = invert(np.linspace(*span, 400), above, accepted)
+        if not crossings:
+            below = ((-np.inf, span[0]),) * (not pieces or pieces[0][0] > -np.inf)
+            beyond = ((span[1], np.inf),) * (not pieces or pieces[-1][1] < np.inf)
+            pieces = below + pieces + beyond
+        return InverseSet(name, value, level, crossings, pieces)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The fit and its bands for one input; otherwise a forest plot of the average slopes."""

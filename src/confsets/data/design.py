@@ -72,6 +72,7 @@ class Design:
         frame = self.frame(new)
         if not len(frame):
             raise DataError("The new data have no rows.")
+        self.encoder.require_rowwise()
         clean: dict[str, Column] = {}
         for name, variable in self.variables.items():
             column = tables.column_of(frame, name)
@@ -93,10 +94,6 @@ class Design:
             raise OptionError(f"Name a numeric column to vary; there are: {listed(spans) or 0}.")
         name = choice("numeric column", name or next(iter(spans)), spans)
         return name, spans[name]
-
-    def typical(self) -> pd.DataFrame:
-        """One row: each column's mean or commonest level."""
-        return pd.DataFrame({name: v.typical for name, v in self.variables.items()}, index=[0])
 
     def along(self, name: str, values: Any, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Rows in which one column varies and the others stay at `at`, or else typical."""

@@ -32,9 +32,12 @@ def effects_of(design: Design, X: Array) -> list[Effect]:
     for term in design.terms:
         if term.categorical:
             unit = np.eye(len(term.columns))
-            for position, column in enumerate(term.columns[1:], start=1):
+            for position, column in enumerate(term.columns):
                 name = f"{term.name}[T.{design.names[column][len(term.name) + 1 :]}"
-                effects.append(Effect(name, term.columns, (unit[0], unit[position])))
+                if position != term.reference:
+                    effects.append(
+                        Effect(name, term.columns, (unit[term.reference], unit[position]))
+                    )
             continue
         values = X[:, term.columns[0]]
         low, high = values.min(keepdims=True), values.max(keepdims=True)

@@ -1,8 +1,8 @@
 """The part of a design that turns clean columns into a matrix."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -19,16 +19,21 @@ class Term:
     columns: tuple[int, ...]
     variables: tuple[str, ...]
     categorical: bool = False
+    reference: int = 0
 
 
-class Encoder(Protocol):
+class Encoder(ABC):
     names: list[str]
     terms: list[Term]
 
+    @abstractmethod
     def __call__(self, columns: Mapping[str, Column], count: int) -> Array: ...
 
+    def require_rowwise(self) -> None:  # noqa: B027  (most encoders have nothing to refuse)
+        """Refuse new data if a row's encoding depends on the other rows."""
 
-class PlainEncoder:
+
+class PlainEncoder(Encoder):
     """Numbers as they are, and a dummy for each level but the first unless `all_levels`."""
 
     def __init__(self, columns: Mapping[str, Column], all_levels: bool) -> None:

@@ -1,6 +1,7 @@
 """Formulas, through formulaic, with its silent cases made loud."""
 
 import ast
+import copy
 import importlib
 import re
 import sys
@@ -13,11 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from confsets.data.columns import Column, require_finite
-from confsets.data.encoders import Term
+from confsets.data import syntax
 from confsets.data.tables import column_of
 from confsets.errors import ConfsetsError, DataError
-from confsets.toolkit import Array
 
 
 def callers_names() -> dict[str, Any]:
@@ -27,7 +26,7 @@ def callers_names() -> dict[str, Any]:
 
 
 @contextmanager
-def _explained(formula: str) -> Iterator[None]:
+def explained(formula: str) -> Iterator[None]:
     from formulaic.errors import DataMismatchWarning
 
     try:
@@ -51,13 +50,12 @@ class Formula:
     def __init__(self, text: str, data: pd.DataFrame, scope: Mapping[str, Any]) -> None:
         import formulaic
 
-        if not isinstance(text, str) or "~" not in text.strip()[1:]:
-            raise DataError(f"A formula reads 'response ~ inputs'; got {text!r}.")
+        syntax.refuse_arithmetic(text)
         self.text = text
         self._values: dict[str, Any] = {}
         self._modules: dict[str, str] = {}  # a module does not pickle, but its name does
         self.declared_labels: set[str] = set()
-        with _explained(text):
+        with explained(text):
             available = {"__formulaic_variables_available__": list(data.columns)}
             parsed: Any = formulaic.Formula.from_spec(text, context=available)
             if isinstance(parsed.rhs, tuple) or isinstance(parsed.lhs, tuple):
@@ -72,6 +70,13 @@ class Formula:
     @property
     def context(self) -> dict[str, Any]:
         return self._values | {k: importlib.import_module(v) for k, v in self._modules.items()}
+
+    def without(self, columns: list[str]) -> "Formula":
+        """A copy in which a dot leaves out these columns, as they have another job."""
+        twin = copy.copy(self)
+        unnamed = {name for name in columns if not re.search(rf"\b{re.escape(name)}\b", self.text)}
+        twin.right = [term for term in self.right if not unnamed & set(self.uses[str(term)])]
+        return twin
 
     def variables(self, terms: list[Any]) -> list[str]:
         return list(dict.fromkeys(name for term in terms for name in self.uses[str(term)]))
@@ -99,6 +104,11 @@ class Formula:
                 # A stray vector in the caller's scope would not follow the rows that we drop.
                 elif name in scope and getattr(scope[name], "shape", ())[:1] != (len(data),):
                     self._values[name] = scope[name]
+                elif any(_calls(call, name) for call in ast.walk(tree)):
+                    hint = " List the variable itself: KernelModel smooths every input."
+                    raise ValueError(
+                        f"there is no function {name!r}." + hint * (name in ("s", "te"))
+                    )
                 else:
                     column_of(data, name)
         return tuple(dict.fromkeys(used))
@@ -111,7 +121,7 @@ class Formula:
         if len(variables) == 1 and term.factors[0].expr in (variables[0], f"C({variables[0]})"):
             return columns[variables[0]]
         frame = pd.DataFrame({name: columns[name].array for name in variables})
-        with _explained(self.text):
+        with explained(self.text):
             matrix = formulaic.Formula([term]).get_model_matrix(
                 frame, context=self.context, na_action="ignore"
             )
@@ -128,43 +138,3 @@ def _name(node: Any) -> str | None:
     if _calls(node, "Q") and isinstance(node.args[0], ast.Constant):
         return str(node.args[0].value)
     return node.id if isinstance(node, ast.Name) else None
-
-
-class FormulaEncoder:
-    """The right side of a formula, without the intercept's column."""
-
-    def __init__(
-        self, formula: Formula, columns: Mapping[str, Column], count: int, all_levels: bool
-    ) -> None:
-        import formulaic
-
-        self.formula = formula
-        with _explained(formula.text):
-            matrix = formulaic.Formula(["1"] * formula.intercept + formula.right).get_model_matrix(
-                pd.DataFrame(dict(columns), index=range(count)),
-                context=formula.context,
-                na_action="ignore",
-                ensure_full_rank=not all_levels,
-                output="numpy",
-            )
-        self.spec: Any = matrix.model_spec
-        self.skip = int(formula.intercept)
-        self.names = list(self.spec.column_names)[self.skip :]
-        self.terms = [
-            Term(
-                str(term),
-                tuple(j - self.skip for j in self.spec.term_indices[term]),
-                formula.uses[str(term)],
-                any(factor in self.spec.factor_contrasts for factor in term.factors),
-            )
-            for term in formula.right
-        ]
-
-    def __call__(self, columns: Mapping[str, Column], count: int) -> Array:
-        with _explained(self.formula.text):
-            frame = pd.DataFrame(dict(columns), index=range(count))
-            matrix = self.spec.get_model_matrix(frame, context=self.formula.context)
-            X = np.array(matrix, dtype=float)[:, self.skip :]
-        for name, column in zip(self.names, X.T, strict=True):
-            require_finite(column, f"The term {name!r}", "Check the transform's domain.")
-        return np.ascontiguousarray(X)

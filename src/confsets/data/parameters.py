@@ -16,7 +16,7 @@ Vector: TypeAlias = "Sequence[float] | Mapping[str, float] | pd.Series[float]"
 
 def read_alpha(alpha: object) -> float:
     try:
-        return number("alpha", alpha, 0, 1)
+        return number("alpha", alpha, 0, 0.8)  # a larger one is a level, given by mistake
     except OptionError as error:
         raise OptionError(f"{error} For 95% confidence pass alpha=0.05.") from None
 
@@ -67,6 +67,8 @@ def read_hypotheses(given: Any, names: Sequence[str]) -> tuple[Array, Array, lis
         if isinstance(weights, Mapping | pd.Series):
             weights = dict.fromkeys(names, 0.0) | dict(weights)
         matrix = read_values(weights, names)[0]
+        if np.size(target) not in (1, len(matrix)):
+            raise DataError(f"There are {np.size(target)} values for {len(matrix)} hypotheses.")
         targets = np.broadcast_to(np.asarray(target, dtype=float), len(matrix))
     if not matrix.any(axis=1).all():
         raise DataError(f"The hypothesis {given!r} involves no parameter.")

@@ -17,6 +17,7 @@ class Response:
 
     name: str
     event: str | None = None
+    counted: bool = False
 
     def __str__(self) -> str:
         return self.name if self.event is None else f"{self.name} (event: {self.event})"
@@ -38,7 +39,7 @@ def read_response(column: pd.Series, event: Any, binary: bool | None) -> tuple[A
         shown = [_show(value, column) for value in found] if numeric else found
         raise DataError(
             f"The response {name!r} must have two values, but has {len(found)}: {listed(shown)}. "
-            "Recode it, or give counts as 'successes + failures ~ ...'."
+            "Check the arguments' order, recode it, or give counts as 'successes + failures'."
         )
     levels = list(found) if len(found) == 2 else _both_levels(column, found[0], event)
     if event is None:

@@ -13,7 +13,8 @@ from confsets.data import columns, tables
 from confsets.data.design import Design, Variable
 from confsets.data.effects import Effect, effects_of
 from confsets.data.encoders import Encoder, PlainEncoder
-from confsets.data.formula import Formula, FormulaEncoder
+from confsets.data.formula import Formula
+from confsets.data.formula_encoder import FormulaEncoder
 from confsets.data.response import Response, read_counts, read_response
 from confsets.errors import DataError, OptionError, choice, listed
 from confsets.toolkit import Array
@@ -72,6 +73,18 @@ class Sample:
         """One row for each of the user's: counts make two, a success and a failure."""
         return self if self.rows is None else self.take(np.unique(self.rows, return_index=True)[1])
 
+    @property
+    def label(self) -> str:
+        """What the mean is, for an axis."""
+        name, event = self.response.name, self.response.event
+        return (
+            name
+            if event is None
+            else f"P({event})"
+            if self.response.counted
+            else f"P({name} = {event})"
+        )
+
     def take(self, rows: Array) -> "Sample":
         """The sample made of these rows, which may repeat."""
         parts = {k: getattr(self, k) for k in ("y", "X", "weights", "offset", "groups")}
@@ -106,11 +119,16 @@ class Source:
     @classmethod
     def of_arrays(cls, y: Any, X: Any) -> "Source":
         if isinstance(y, str):
-            raise DataError("The response is a string; for a formula, call from_formula.")
+            raise DataError(
+                f"Pass the response's values, not the text {y!r}. "
+                "The models take a formula through from_formula."
+            )
         return cls(tables.as_frame(X, "X"), tables.has_names(X), tables.has_index(X), y)
 
     @classmethod
     def of_formula(cls, formula: str, data: Any, scope: Mapping[str, Any]) -> "Source":
+        if not tables.has_names(data):
+            raise DataError("A formula needs a table with named columns, such as a data frame.")
         table = tables.as_frame(data, "data")
         return cls(table, True, tables.has_index(data), formula=Formula(formula, table, scope))
 
@@ -129,14 +147,14 @@ class Source:
         return column
 
     def read(self, request: Request) -> Sample:
-        formula = self.formula
         given = {key: value for key, value in request.extras.items() if value is not None}
         extras = {key: self.column(value, key) for key, value in given.items()}
+        taken = [value for value in given.values() if isinstance(value, str)]
+        formula = self.formula and self.formula.without(taken)
         if formula:
             names = formula.variables(formula.right)
             outputs = {name: self.column(name, name) for name in formula.variables(formula.left)}
         else:
-            taken = [value for value in given.values() if isinstance(value, str)]
             names = [name for name in self.table.columns if name not in taken]
             outputs = {"y": self.column(self.y, "y")}
         inputs = {name: self.column(name, name) for name in names}
@@ -160,7 +178,9 @@ class Source:
         sides = [formula.response(t, outputs) for t in formula.left] if formula else [outputs["y"]]
         successes, trials, response = _read_sides(sides, request)
         both = weights if trials is None else trials * (1 if weights is None else weights)
-        X, design = self._read_inputs(inputs, len(successes), both, request.all_levels)
+        X, design = replace(self, formula=formula)._read_inputs(
+            inputs, len(successes), both, request.all_levels
+        )
         for name, values in [(response.name, successes), *zip(design.names, X.T, strict=True)]:
             columns.require_scale(values, f"Column {name!r}")
         offset = columns.as_numbers(extras["offset"]) if "offset" in extras else None
@@ -212,7 +232,7 @@ def _read_sides(sides: list[pd.Series], request: Request) -> tuple[Array, Array 
     successes, failures = map(read_counts, sides)
     if not (successes + failures).any():
         raise DataError("There are no rows to fit: every count is zero.")
-    return successes, successes + failures, Response(" + ".join(names), names[0])
+    return successes, successes + failures, Response(" + ".join(names), names[0], counted=True)
 
 
 def _split_counts(sample: Sample, trials: Array) -> Sample:
@@ -221,4 +241,8 @@ def _split_counts(sample: Sample, trials: Array) -> Sample:
     if sample.weights is not None:
         counts *= sample.weights[:, None]
     rows, failed = np.nonzero(counts)
-    return replace(sample.take(rows), y=1.0 - failed, weights=counts[rows, failed])
+    # A cluster whose counts are all zero is gone.
+    groups = (
+        None if sample.groups is None else np.unique(sample.groups[rows], return_inverse=True)[1]
+    )
+    return replace(sample.take(rows), y=1.0 - failed, weights=counts[rows, failed], groups=groups)

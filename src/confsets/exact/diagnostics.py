@@ -20,7 +20,7 @@ def checks(
     error, split = _along_rays(region, need, intervals)
     found = [
         _separation(region, names),
-        _shape(region.centre[1] < need, bounds, split, names),
+        _shape(not region.pieces(need), bounds, split or len(region.pieces(need)) > 1, names),
         _lack_of_fit(region, need),
         Check(
             "Monte Carlo error",
@@ -28,7 +28,7 @@ def checks(
             f"Another seed moves a bound by up to about {error:.0%} of its interval's half-width. "
             "The coverage allows for that; four times the m halves it."
             if np.isfinite(error)
-            else "No bound is finite.",
+            else "No bound could be measured.",
         ),
     ]
     if not region.estimate.converged:
@@ -88,7 +88,7 @@ def _along_rays(region: Region, need: int, intervals: Sequence[Interval]) -> tup
     errors, split = [], False
     for unit, interval in zip(np.eye(len(intervals)), intervals, strict=True):
         ends = interval.points[np.isfinite(interval.points).all(axis=1)]
-        if not len(ends) or (probe := region.probe(need, unit)) is None:
+        if not len(ends) or region.rivals or (probe := region.probe(need, unit)) is None:
             continue
         for end in ends:
             support = probe(steps[:, None] * np.linalg.solve(probe.basis, end - probe.origin))[0]

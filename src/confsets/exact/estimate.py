@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from confsets.exact import likelihood, separation
+from confsets.exact import likelihood, peaks, separation
 from confsets.interfaces.candidate import Candidate
 from confsets.interfaces.family import IndexFamily
 from confsets.toolkit import Array
@@ -18,11 +18,14 @@ class Estimate:
     ----------
     anchor : (k,) array
         A penalised estimate, always finite, from which searches start.
+    rivals : list of (k,) arrays
+        The same at other peaks of the likelihood that are nearly as high.
     """
 
     def __init__(self, model: Candidate, y: Array) -> None:
         self.model = model
-        self.anchor = theta = likelihood.maximise(model, y, model.theta, pull=1)[0]
+        self.anchor, *self.rivals = peaks.find(model, y)
+        theta = self.anchor
         self.separation: separation.Separation | None = None
         if not likelihood.saturates(model):
             # A fading pull is a barrier method: it reaches an optimum on the family's edge.

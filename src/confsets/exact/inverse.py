@@ -22,7 +22,7 @@ def inverse_set(
     value: float,
     along: str | None,
     at: Mapping[str, Any] | None,
-    offset: float,
+    offset: float | None,
     need: int,
 ) -> InverseSet:
     model, region = results.model, results._region
@@ -32,6 +32,9 @@ def inverse_set(
     def inputs(x: Array) -> Array:
         return model.inputs(design.along(name, x, at))
 
+    def offsets(x: Array) -> Array:
+        return model.offsets(design.along(name, x, at), offset)
+
     def defined(x: Array) -> bool:
         try:
             inputs(x)
@@ -40,20 +43,21 @@ def inverse_set(
         return True
 
     def above(x: Array) -> Array:
-        return fitted_prob(region, inputs(x), np.full(len(x), offset)) > value
+        return fitted_prob(region, inputs(x), offsets(x)) > value
 
     def accepted(x: Array) -> Array:
         if not isinstance(family, IndexFamily):
             bounds = prob_bounds(region, inputs(x), np.zeros(len(x)), need, True, results.n_jobs)
             return np.asarray((bounds[:, 0] <= value) & (value <= bounds[:, 1]))
-        target = family.link(np.array([value])) - offset
+        targets = family.link(np.array([value])) - offsets(x)
         no_hints = np.empty((0, len(region.basis)))
+        tests = progress(list(zip(family.design(inputs(x)), targets, strict=True)), "testing")
         return np.array(
             [
-                region.support(row[None], target, need, no_hints, settle=True) >= need
+                region.support(row[None], np.array([target]), need, no_hints, settle=True) >= need
                 if row.any()
-                else target[0] == 0
-                for row in progress(family.design(inputs(x)), "testing")
+                else target == 0
+                for row, target in tests
             ]
         )
 

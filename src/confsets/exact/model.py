@@ -137,12 +137,6 @@ class ExactModel:
     def _with_intercept(self, X: Array) -> Array:
         return np.column_stack([np.ones(len(X)), X]) if self._prepends else X
 
-    @property
-    def event_label(self) -> str:
-        """The probability that the model describes, as an axis label."""
-        name, event = self.endog_names, self.sample.response.event
-        return f"P({event})" if self.sample.weights is not None else f"P({name} = {event})"
-
     def inputs(self, new: Any) -> Array:
         """New data as the matrix that the family sees."""
         return self._with_intercept(self.sample.design.encode(new))

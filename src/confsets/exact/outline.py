@@ -33,7 +33,7 @@ def trace(probe: Probe, rng: np.random.Generator) -> Outline:
         radii = probe.edges(rays, 3)
         edge, endless = probe.thetas(rays * np.minimum(radii, CUT)[:, None]), np.isinf(radii)
         directions = rays[endless] @ probe.basis.T
-        halves = np.minimum(radii, CUT).reshape(2, -1).mean(axis=0)
+        halves = np.clip(radii, 1e-16, CUT).reshape(2, -1).mean(axis=0)
         # On the ellipsoid uᵀAu r² = 1, which is linear in A.
         products = (units[:, :, None] * units[:, None, :])[:, *upper] * halves[:, None] ** 2
         form = np.zeros((k, k))

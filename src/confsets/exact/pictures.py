@@ -82,11 +82,12 @@ def candidate_curves(scan: "Scan", thetas: Array, along: str | None, ax: "Axes |
     groups = [shown[scan.inside.ravel()[shown] == flag] for flag in (False, True)]
     shown = np.concatenate([group[:: 1 + 2 * len(group) // MOST_CURVES] for group in groups])
     shown = shown[np.argsort(-ranks[shown], kind="stable")]
-    ax = plots.canvas(ax, name, model.event_label)
+    ax = plots.canvas(ax, name, model.sample.label)
     curves = np.clip(model.family.prob(thetas[shown], X), 0, 1)
     segments = [np.column_stack([x, curve]) for curve in curves]
     lines = LineCollection(segments, array=ranks[shown], linewidths=0.7, rasterized=True)
     lines.set(**plots.rank_colours(results.m))
+    lines.set(alpha=np.where(scan.inside.ravel()[shown], 1.0, 0.25))
     ax.add_collection(lines)
     ax.set(xlim=span, ylim=(-0.02, 1.02))
     ax.figure.colorbar(lines, ax=ax, label="rank")

@@ -35,10 +35,10 @@ def prob_bounds(
     """The range of P(Y=1 | x) over the region, for each row of X."""
     family = region.model.family
     distinct, place = np.unique(X, axis=0, return_inverse=True)
-    if region.centre[1] < need:
+    if not (pieces := region.pieces(need)):
         return np.full((len(X), 2), np.nan)
     pooled = simultaneous or not region.focuses or not isinstance(family, IndexFamily)
-    points = [region.outline(need).edge] if pooled else []
+    points = [piece.outline(need).edge for piece in pieces] if pooled else []
     effort = POOLED if pooled and len(distinct) >= 10 else region.effort
     if isinstance(family, IndexFamily):
         design = family.design(distinct)
@@ -50,8 +50,10 @@ def prob_bounds(
             for part in blocks(len(cloud), len(design)):
                 bounds = _widened(bounds, cloud[part] @ design.T)
         return np.clip(family.mean(bounds[place.ravel()] + offset[:, None]), 0, 1)
-    search = partial(_extreme_thetas, region, need, effort)
-    cloud = np.vstack(points + parallel.run(search, list(distinct), n_jobs, "predictions"))
+    for piece in pieces:
+        search = partial(_extreme_thetas, piece, need, effort)
+        points += parallel.run(search, list(distinct), n_jobs, "predictions")
+    cloud = np.vstack(points)
     bounds = np.full((len(distinct), 2), np.nan)
     for part in blocks(len(cloud), len(distinct)):
         bounds = _widened(bounds, family.prob(cloud[part], distinct))

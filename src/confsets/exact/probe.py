@@ -73,7 +73,7 @@ class Probe:
             between = np.clip(guess, low + 0.2 * gap, np.where(closed, high - 0.2 * gap, np.inf))
             radii[active] = np.clip(np.where(closed, between, guess), tried / 16, tried * 16)
             fine = closed & ((gap < 0.03 * low) | (step >= steps))
-            active = active[~(fine | (low >= most) | (high < 1e-9))]
+            active = active[~(fine | (low >= most) | (high < 1e-16))]
             if not len(active):
                 break
-        return np.where(inner >= most, np.inf, np.maximum(inner, 1e-9))
+        return np.where(inner >= most, np.inf, inner)

@@ -1,5 +1,6 @@
 """One fit's region, and its projections on linear combinations of the parameters."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,7 +31,7 @@ class Region:
     """The candidates that at least `need` label sets support, for any `need`."""
 
     def __init__(self, model: Candidate, labels: Labels, ranker: Ranker) -> None:
-        self.model, self.labels = model, labels
+        self.model, self.labels, self._unprepared = model, labels, ranker
         with one_thread():  # which also keeps the features' last bits from varying with threads
             bound = ranker.bind(model.family, model.X)
             self.ranker = bound.prepare(model.X, self._rng("ranker"))
@@ -43,6 +44,21 @@ class Region:
         other = Region(self.model, self.labels, ranker)
         other.estimate = self.estimate
         return other
+
+    @cached_property
+    def rivals(self) -> list["Region"]:
+        """The same region, seen from each other peak of the likelihood."""
+        views = []
+        for peak in self.estimate.rivals:
+            view = Region(self.model, self.labels, self._unprepared)
+            view.estimate = copy.copy(self.estimate)
+            view.estimate.anchor, view.estimate.rivals = peak, []
+            views.append(view)
+        return views
+
+    def pieces(self, need: int) -> list["Region"]:
+        """The views that start inside the region; none if it is empty."""
+        return [view for view in [self, *self.rivals] if view.centre[1] >= need]
 
     def _rng(self, purpose: str) -> np.random.Generator:
         return seeds.stream(self.labels.seed, purpose)
@@ -71,7 +87,7 @@ class Region:
     def best_support(self, need: int) -> int:
         """The largest support over all θ. The search is long only if it fails to reach `need`."""
         support = self._descend(DESCENT // 2, self.labels.m)[1]
-        return support if support >= 2 * need else self.centre[1]
+        return support if support >= 2 * need else max(v.centre[1] for v in [self, *self.rivals])
 
     def _descend(self, generations: int, enough: float) -> tuple[Array, int]:
         probe = Probe(self.engine(), max(2, self.labels.m // 20), self.estimate.anchor, self.basis)
@@ -141,9 +157,23 @@ class Region:
         self, combination: Array, need: int, focused: bool, effort: search.Effort | None = None
     ) -> Projection:
         """The range of `combination @ θ` over the region, or over the one focused on it."""
+        found = [view._project(combination, need, focused, effort) for view in [self, *self.rivals]]
+        ends = np.nan_to_num(
+            [one.bounds * [-1, 1] for one in found], nan=-np.inf, posinf=np.inf
+        ).argmax(axis=0)
+        return Projection(
+            *(
+                np.array([getattr(found[view], part)[side] for side, view in enumerate(ends)])
+                for part in ("bounds", "points")
+            )
+        )
+
+    def _project(
+        self, combination: Array, need: int, focused: bool, effort: search.Effort | None
+    ) -> Projection:
         k = len(combination)
         if not combination.any():
-            return Projection(np.zeros(2), np.empty((0, k)))
+            return Projection(np.zeros(2), np.full((2, k), np.nan))
         bounds, points = np.full(2, np.nan), np.full((2, k), np.nan)
         if (probe := self.probe(need, combination if focused else None)) is None:
             return Projection(bounds, points)
@@ -165,6 +195,11 @@ class Region:
 
         `hints` are θ near which to look. With `settle`, the search ends once `need` is reached.
         """
+        return max(
+            view._support(matrix, targets, need, hints, settle) for view in [self, *self.rivals]
+        )
+
+    def _support(self, matrix: Array, targets: Array, need: int, hints: Array, settle: bool) -> int:
         anchor, k = self.estimate.anchor, len(self.basis)
         turned = matrix @ self.basis
         back = np.linalg.pinv(turned / np.linalg.norm(turned, axis=1, keepdims=True))

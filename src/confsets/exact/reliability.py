@@ -50,7 +50,7 @@ def plot(labels: Labels, prob: Array, top: int, ax: "Axes | None") -> "Axes":
     # On the arcsine scale a rate's noise is the same everywhere, so one width suits all.
     angles = np.arcsin(np.sqrt(prob))
     grid = np.linspace(angles.min(), angles.max(), 80)
-    width = max(0.6 * angles.std() * len(prob) ** -0.2, 0.02)
+    width = max(angles.std() * len(prob) ** -0.2, 0.02)
     hits, mass, expected, variance = np.zeros((labels.m, len(grid))), *np.zeros((3, len(grid)))
     for part, block in labels.stream(prob):
         window = np.exp(-np.minimum(((angles[part, None] - grid) / width) ** 2 / 2, 200))
@@ -58,7 +58,7 @@ def plot(labels: Labels, prob: Array, top: int, ax: "Axes | None") -> "Axes":
         mass += window.sum(axis=0)
         expected += prob[part] @ window
         variance += (prob[part] * (1 - prob[part])) @ window**2
-    seen = mass > 0.1
+    seen = mass >= min(2, mass.max())
     # Half an event is added to the spread, or a rare one would set the envelope everywhere.
     spread = np.sqrt(variance + 0.25)
     largest = np.sort((np.abs(hits - expected) / spread)[:, seen].max(axis=1))[top - 1]

@@ -197,8 +197,7 @@ class ExactResults(Results):
         alpha, offset : float, optional
         """
         need = self._need(None if alpha is None else read_alpha(alpha))
-        shift = self.model.offsets(self.model.sample.design.typical(), offset)[0]
-        return inverse_set(self, number("value", value, 0, 1), along, at, shift, need)
+        return inverse_set(self, number("value", value, 0, 1), along, at, offset, need)
 
     @cached_property
     def _checks(self) -> Sequence[Check]:
@@ -243,10 +242,10 @@ class ExactResults(Results):
         axes = [np.linspace(low, high, 120) for low, high in bounds + margins]
         return self.scan(dict(zip(self._names, axes, strict=True))).plot(ax)
 
-    def plot_intervals(self, ax: "Axes | None" = None) -> "Axes":
-        """A forest plot of the coefficients."""
-        label = f"estimate and {percent(self.level)} interval"
-        return plots.forest(ax, self.params, self._bounds(None, False), label)
+    def _plotted(self) -> list[str]:
+        # On the scale of an intercept, the slopes' intervals would be dots.
+        slopes = [name for name in self._names if name != "Intercept"]
+        return slopes if len(slopes) > 1 else self._names
 
     def plot_curve(
         self,
@@ -260,7 +259,8 @@ class ExactResults(Results):
         name, span = design.numeric(along)
         x = np.linspace(*span, 25)
         fitted = self.get_prediction(design.along(name, x, at), offset)
-        ax = plots.canvas(ax, name, self.model.event_label)
+        ax = plots.canvas(ax, name, self.model.sample.label)
         plots.observations(ax, self.model.sample, name)
-        bounds = fitted._bounds(None, False), fitted._bounds(None, True)
-        return plots.bands(ax, x, fitted.predicted_mean, *bounds, self.level)
+        pointwise, band = fitted._bounds(None, False), fitted._bounds(None, True)
+        band = np.sort(np.hstack([band, pointwise]))[:, [0, -1]]  # widened, it still holds
+        return plots.bands(ax, x, fitted.predicted_mean, pointwise, band, self.level)

@@ -71,6 +71,7 @@ def climb(
     record.add(length * heading[None])
     if radii[0] == FAR:
         return record.best(1)
+    length = max(length, 1e-16)
     width = min(4 * np.median(radii[1:]), 10 * max(length, 2)) if k > 1 else 0.0
 
     spread = np.linspace(0, 1.5, effort.islands)[:, None] ** 1.5 / max(1, k / 3) ** 0.5

@@ -2,11 +2,12 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from confsets.errors import OptionError
+from confsets.errors import OptionError, listed
 from confsets.interfaces.factor import Factor, pivoted_factor
 from confsets.toolkit import Array, blocks
 
@@ -24,6 +25,8 @@ class Kernel(ABC):
     ----------
     smoothness : float
         The kernel's Matérn ν, if its functions have only so many derivatives.
+    universal : bool
+        Whether its functions can approach any smooth one, which polynomials of one degree cannot.
 
     Examples
     --------
@@ -37,9 +40,14 @@ class Kernel(ABC):
     bandwidth: Any = None
     origin: Array | float = 0.0
     smoothness = np.inf
+    universal = True
+    _labels: Sequence[str] = ()
 
     def __init__(self, bandwidth: Any = None) -> None:
         if bandwidth is not None:
+            if hasattr(bandwidth, "keys"):  # a dict or a Series
+                self._labels = [str(label) for label in dict(bandwidth)]
+                bandwidth = list(dict(bandwidth).values())
             widths = np.array(bandwidth)
             numeric = widths.dtype.kind in "iuf" and widths.ndim < 2
             if not (numeric and (np.isfinite(widths) & (widths > 0)).all()):
@@ -84,6 +92,22 @@ class Kernel(ABC):
             return self
         twin = copy.copy(self)
         twin.origin, twin.bandwidth = origin, bandwidth
+        return twin
+
+    def aligned(self, columns: Sequence[str]) -> Self:
+        """A copy in which bandwidths that were given by name follow the order of `columns`."""
+        if all(label.isdigit() for label in self._labels):
+            return self
+        if sorted(self._labels) != sorted(columns):
+            raise OptionError(
+                f"The bandwidths are for {listed(self._labels)}, "
+                f"but the input columns are {listed(columns)}."
+            )
+        twin = copy.copy(self)
+        twin._labels, twin.bandwidth = (
+            columns,
+            self.bandwidth[[self._labels.index(c) for c in columns]],
+        )
         return twin
 
     def _divide(self, X: Any) -> Array:
@@ -134,6 +158,7 @@ class Pair(Kernel):
     def __init__(self, left: Kernel, right: Kernel) -> None:
         self.left, self.right = left, right
         self.smoothness = min(left.smoothness, right.smoothness)
+        self.universal = left.universal or right.universal
 
     @property
     def differentiable(self) -> bool:
@@ -153,6 +178,9 @@ class Pair(Kernel):
 
     def scaled(self, origin: Array, bandwidth: Array) -> Self:
         return type(self)(self.left.scaled(origin, bandwidth), self.right.scaled(origin, bandwidth))
+
+    def aligned(self, columns: Sequence[str]) -> Self:
+        return type(self)(self.left.aligned(columns), self.right.aligned(columns))
 
     def _divide(self, X: Any) -> Array:
         return np.asarray(X, dtype=float).reshape(len(X), -1)

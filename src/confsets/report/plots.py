@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from confsets.data.sample import Sample
+from confsets.errors import OptionError
 from confsets.report.summary import percent
 from confsets.toolkit import Array
 
@@ -22,10 +23,15 @@ def plain(text: object) -> str:
 
 
 def canvas(ax: "Axes | None", xlabel: object, ylabel: object) -> "Axes":
-    if ax is None:
-        from matplotlib import pyplot
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
 
+    if ax is None:
         ax = pyplot.subplots(layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise OptionError(
+            f"ax must be a matplotlib Axes; got {ax!r}. For one column, draw its curve."
+        )
     ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -38,12 +44,15 @@ def legend(ax: "Axes") -> None:
 def forest(ax: "Axes | None", estimate: "pd.Series[float]", bounds: Array, label: str) -> "Axes":
     """A line for each interval, with an arrow where a side is open."""
     ax = canvas(ax, label, "parameter")
-    finite = np.array([0.0, *estimate, *bounds.ravel()])
+    finite = np.array([*estimate, *bounds.ravel()])
     finite = finite[np.isfinite(finite)]
+    # Zero is the reference for effects, but would only squeeze a set of levels far from it.
+    if len(finite) < 2 or np.abs(finite).min() < 2 * np.ptp(finite):
+        ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+        finite = np.append(finite, 0)
     margin = 0.1 * (np.ptp(finite) or 1.0)
     ends = finite.min() - margin, finite.max() + margin
     rows = np.arange(len(estimate))
-    ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
     ax.hlines(rows, *np.clip(bounds, *ends).T, color=BLUE, linewidth=2)
     for side, arrow in enumerate("<>"):
         opened = rows[np.isinf(bounds[:, side])]
@@ -70,10 +79,15 @@ def bands(
 
 
 def observations(ax: "Axes", sample: Sample, column: str) -> None:
-    """The data, if `column` is the only input and enters as it is."""
-    if sample.design.names == [column]:
-        rows = slice(None, None, max(1, len(sample.y) // MOST_POINTS))
-        ax.plot(sample.X[rows, 0], sample.y[rows], ".", color=GREY, markersize=3, alpha=0.6)
+    """The data, thinned if many, if `column` is the only input and enters as it is."""
+    if sample.design.names != [column]:
+        return
+    x, y = sample.X[:, 0], sample.y
+    if sample.response.counted and sample.rows is not None and sample.weights is not None:
+        _, first, row = np.unique(sample.rows, return_index=True, return_inverse=True)
+        x, y = x[first], np.bincount(row, sample.weights * y) / np.bincount(row, sample.weights)
+    shown = np.random.default_rng(0).permutation(len(y))[:MOST_POINTS]
+    ax.plot(x[shown], y[shown], ".", color=GREY, markersize=3 if len(y) > 30 else 7, alpha=0.6)
 
 
 def ellipse(ax: "Axes", centre: Array, half_axes: Array, **style: Any) -> None:

@@ -10,7 +10,8 @@ import pandas as pd
 from confsets.data.parameters import Vector, read_alpha, read_hypotheses, read_values
 from confsets.data.sample import Sample
 from confsets.interfaces.check import Check
-from confsets.report.summary import Summary
+from confsets.report import plots
+from confsets.report.summary import Summary, percent
 from confsets.report.tests import Tests
 from confsets.toolkit import Array
 
@@ -190,6 +191,14 @@ class Results(Report):
         table = np.column_stack([lengths, directions * np.where(largest < 0, -1, 1)])
         order = np.argsort(-lengths, kind="stable")
         return pd.DataFrame(table[order], columns=["half_length", *self._names]).rename_axis("axis")
+
+    def _plotted(self) -> list[str]:
+        return self._names
+
+    def plot_intervals(self, ax: "Axes | None" = None) -> "Axes":
+        """A forest plot of the intervals."""
+        names, label = self._plotted(), f"estimate and {percent(self.level)} interval"
+        return plots.forest(ax, self.params[names], self.conf_int().loc[names].to_numpy(), label)
 
     def __repr__(self) -> str:
         count = len(self._names)
