@@ -61,8 +61,8 @@ class Embedding(Discrepancy):
 class LackOfFit(Discrepancy):
     """Algorithm IV, sharpened to test the family rather than θ.
 
-    Its kernel is narrower and rougher, and it discounts what some θ could fit anyway, which would otherwise
-    set the threshold.
+    Its kernel is narrower and rougher, and it discounts what some θ could fit anyway, which
+    would otherwise set the threshold.
     """
 
     width = 0.5
