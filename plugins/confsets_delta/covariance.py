@@ -16,6 +16,7 @@ from confsets_delta.freedom import Satterthwaite
 from confsets_delta.function import Expansion
 from confsets_delta.residuals import corrected
 from confsets_delta.rows import Rows
+from confsets_delta.shrinkage import retention
 
 # The prior is too smooth to be believed about a curve's faintest wiggles.
 PRIOR_RESOLUTION = 1e-3
@@ -27,6 +28,8 @@ class Sandwich:
 
     Attributes
     ----------
+    curvature : float
+        The sum of L'' over the rows.
     hessian, filling : (r, r) arrays
         Roots of H, and of the covariance of the summed scores plus that of the penalty's pull.
     scores : (n,) array or None
@@ -40,6 +43,8 @@ class Sandwich:
     """
 
     function: Expansion
+    ridge: float
+    curvature: float
     hessian: Array
     filling: Array
     scores: Array | None
@@ -82,13 +87,29 @@ class Sandwich:
         freedom = None
         if scores is not None and not function.plain:
             freedom = Satterthwaite.of(function, found, own, np.sqrt(prior) * ridge)
-        return cls(function, found.root, filling, scores, clusters, prior, freedom)
+        return cls(
+            function,
+            ridge,
+            float(weights @ second),
+            found.root,
+            filling,
+            scores,
+            clusters,
+            prior,
+            freedom,
+        )
 
     def infer(self, linear: cs.Linearisation) -> cs.Inference:
         sources = solver.solve_with(self.hessian, linear.derivative.T).T
         root = sources @ self.filling
         if linear.row_terms is not None:
             root = _root_of_small(root @ root.T + self._averaging(sources, linear))
+        if self.prior and linear.trends is not None:
+            # Count the bias that the fitted function itself would suffer, and unshrink the errors.
+            function = self.function
+            bias = self.ridge * sources @ (function.coef * function.rows.features.penalised)
+            kept = retention(function, self.hessian, self.curvature, linear.trends)
+            root = np.column_stack([root, bias]) / kept[:, None]
         unseen: Array = np.zeros(len(root))
         independent: Array | float = 0.0
         if self.prior and linear.unseen is not None:

@@ -168,3 +168,12 @@ def test_a_line_with_no_intercept_goes_through_the_origin():
     res = cs.KernelModel(2 * X[:, 0] + y - wavy(X), X, kernel="linear", intercept=False).fit()
     assert res.predict([0.0, 2.0]) == pytest.approx([0, 4], abs=0.1)
     assert "closest function" in res.summary().notes[0]
+
+
+def test_a_faint_slope_is_not_shrunk_out_of_its_interval():
+    def trial(rng):
+        X = rng.normal(size=(200, 5))
+        res = cs.KernelModel(np.sin(1.5 * X[:, 0]) + 0.16 * X[:, 1] + rng.normal(size=200), X).fit()
+        return covers(res.conf_int(), 0.16)[1]
+
+    assert cs.coverage_study(trial, 100, rng=0)["mean"].item() > 0.9

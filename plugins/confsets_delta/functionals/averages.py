@@ -81,7 +81,9 @@ class AverageSlopes(Average):
                 unseen[j] = self.unseen(fit, ends)
         value = terms @ shares
         terms -= value[:, None]
-        return cs.Linearisation(value, derivative, [e.name for e in effects], unseen, terms.T)
+        names = [effect.name for effect in effects]
+        trends = [e.columns[int(e.change[1].argmax()) if e.change else 0] for e in effects]
+        return cs.Linearisation(value, derivative, names, unseen, terms.T, trends=trends)
 
     def _slopes(
         self, fit: Expansion, shares: Array, columns: dict[int, int], terms: Array

@@ -95,6 +95,8 @@ class Linearisation:
         For an average over the population: each row's own term, less the average.
     rows : int array, optional
         The rows of `row_terms`, if the average is over only some of them.
+    trends : sequence of int, optional
+        For slopes: the input column of each, whose shrinkage its error then allows for.
     scale : Scale, optional
     points : (q, d) array, optional
         Where the functional looks at the fit; the diagnostics count those outside the data.
@@ -113,6 +115,7 @@ class Linearisation:
     rows: Array | None = None
     scale: Scale | None = None
     points: Array | None = None
+    trends: Sequence[int] | None = None
 
 
 class Functional(ABC):
