@@ -1,6 +1,6 @@
-"""Allows for the penalty's pull on an average slope.
+"""Allows for the penalty's pull on an average slope or a partial dependence.
 
-Such a slope is precise enough for that pull to show. A prior fitted to the whole surface
+Such an average is precise enough for that pull to show. A prior fitted to the whole surface
 understates it, most of all for a faint input that the tuning took for idle.
 """
 
@@ -22,15 +22,18 @@ def retention(
 
     `hessian` is a root of H, and `curvature` the sum of L'' over the rows.
     """
+    distinct, place = np.unique(columns, return_inverse=True)
     shares = function.weights
     if function.loss.linked:
         shares = shares * function.mean(function.rows.values(function.coef), 1)
     shares = shares / shares.sum()
-    trends, (low, high) = function.sample.X.T[list(columns)], function.box[:, columns, None]
+    trends, (low, high) = function.sample.X.T[distinct], function.box[:, distinct, None]
     trends -= low
     trends /= np.where(high > low, high - low, 1)
     trends -= (trends @ shares)[:, None]
     whole = np.einsum("ai,bi,i->ab", trends, trends, shares)
     pulls = function.rows.project(np.multiply(trends, shares, out=trends))
     lost = whole - curvature * pulls @ solve_with(hessian, pulls.T)
-    return np.asarray(1 - (np.linalg.pinv(whole, 1e-10) @ lost).diagonal().clip(0, MOST_LOST))
+    return np.asarray(1 - (np.linalg.pinv(whole, 1e-10) @ lost).diagonal().clip(0, MOST_LOST))[
+        place
+    ]

@@ -6,6 +6,7 @@ that of a fresh process, imports and data included.
 
 import argparse
 import itertools
+import re
 import subprocess
 import sys
 import tempfile
@@ -180,8 +181,6 @@ def sklearn():
 
 def large(what, n, d):
     """Run in a fresh process by `memory`."""
-    import resource
-
     y, X = regression_data(n, d, "squared" if what == "squared" else "logistic")
 
     def work(rows):
@@ -195,7 +194,10 @@ def large(what, n, d):
     work(slice(30_000 if d < 3 else 300))
     start = time.perf_counter()
     work(slice(None))
-    print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
+    elapsed = time.perf_counter() - start
+    # Unlike getrusage, this peak does not include the parent's.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    print(elapsed, int(peak) * 1024 / 1e9)
 
 
 def memory():

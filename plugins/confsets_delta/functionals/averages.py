@@ -164,5 +164,12 @@ class PartialDependence(Average):
             for v in at[self.column]
         ]
         return cs.Linearisation(
-            value, derivative, names, unseen, means.T - value, used, points=points
+            value,
+            derivative,
+            names,
+            unseen,
+            means.T - value,
+            used,
+            points=points,
+            trends=[term.columns[term.reference - 1]] * len(value),
         )

@@ -44,18 +44,13 @@ def _search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
         return _scan(evidence, float(lowest[evidence.varying][0]), start)
     if start is not None:
         return _descend(evidence, lowest, start)[0]
-    best = None
-    for width in (1.2, 0.5, 0.2, 0.08):
-        trial = np.maximum(width * np.sqrt(d), lowest)
-        found = evidence.peak(trial)
-        if best is None or found.deviance < best.deviance:
-            start, best = trial, found
-        # Narrow kernels are dear, so they are tried only while there is a sign of finer detail.
-        crowded = best is found and found.edf > 0.6 * found.rank
-        if width < 1 and not (crowded or evidence.misses_detail(best)):
-            break
-    assert start is not None
+    trials = [np.maximum(width * np.sqrt(d), lowest) for width in (1.2, 0.5, 0.2, 0.08)]
+    start = min(trials[:2], key=lambda widths: evidence.peak(widths).deviance)
     widths, height = _descend(evidence, lowest, start)
+    # Narrow kernels are dear, so they are tried only while there is a sign of finer detail.
+    for trial in trials[2:]:
+        if evidence.misses_detail(evidence.peak(widths)) and evidence.peak(trial).deviance < height:
+            widths, height = _descend(evidence, lowest, trial)
     # An input with a wavy effect looks idle to a wide kernel, and no small step reveals it.
     for j in progress(np.flatnonzero(lowest < 0.6), "tuning"):
         if widths[j] > 1.4 * np.sqrt(d):

@@ -26,7 +26,7 @@ def measures(y: Array, prob: Array) -> Sequence[Check]:
     if len(odds):
         intercept = Estimate(Candidate(np.zeros(1), ones, logit, odds), y[unsure]).params[0]
     if len(odds) and np.ptp(odds) > 1e-8:
-        line = Candidate(np.zeros(2), np.column_stack([ones, odds]), logit)
+        line = Candidate(np.array([0.0, 1.0]), np.column_stack([ones, odds]), logit)
         slope = Estimate(line, y[unsure]).params[1]
     with np.errstate(all="ignore"):
         ratio = float(y.sum() / prob.sum())

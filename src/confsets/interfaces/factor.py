@@ -91,17 +91,22 @@ def pivoted_factor(
         block = kernel(X[rows], X[rows])
         if len(chosen):
             block -= known[rows] @ known[rows].T
+        # Evenly spaced inputs tie for the next pivot. Tilt them, or rounding would pick the winner.
+        tilt = 1 + 1e-3 * (rows * np.sqrt(2) % 1)
+        block *= tilt
+        block *= tilt[:, None]
         root, order, found, _ = dpstrf(block.T, tol=stop, lower=True, overwrite_a=True)
         found, rows = min(found, room), rows[order - 1]
+        root = root[:, :found] / tilt[order - 1, None]
         if not found:
             break
         columns = features[:, len(chosen) : len(chosen) + found]
         if len(rows) == len(X):  # LAPACK has seen every row
-            columns[rows] = np.tril(root[:, :found])
+            columns[rows] = np.tril(root)
         else:
             values = kernel(X, X[rows[:found]])
             values -= known @ known[rows[:found]].T
-            columns[:] = values @ _inverse(root[:found, :found]).T
+            columns[:] = values @ _inverse(root[:found]).T
         missed -= np.einsum("ij,ij->i", columns, columns)
         missed[rows[:found]] = 0
         chosen = np.concatenate([chosen, rows[:found]])

@@ -96,7 +96,8 @@ class Linearisation:
     rows : int array, optional
         The rows of `row_terms`, if the average is over only some of them.
     trends : sequence of int, optional
-        For slopes: the input column of each, whose shrinkage its error then allows for.
+        For each value, the input column whose effect it measures. Its error then allows for the
+        shrinkage of that effect.
     scale : Scale, optional
     points : (q, d) array, optional
         Where the functional looks at the fit; the diagnostics count those outside the data.
