@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 import confsets as cs
-from confsets.toolkit import Array, blocks, progress
+from confsets.toolkit import Array, blocks, progress, times_lower
 
 MOST_CACHED = 30_000_000
 
@@ -115,8 +115,8 @@ class Rows:
         """φᵀ(root rootᵀ)⁻¹φ for each row, with `root` lower triangular."""
         from scipy.linalg.lapack import dtrtri
 
-        inverse, found = dtrtri(root, lower=True)[0].T, []
+        inverse, found = dtrtri(root, lower=True)[0], []
         for _, features in self._blocks():
-            whitened = features @ inverse
+            whitened = times_lower(features, inverse)
             found.append(np.einsum("ij,ij->i", whitened, whitened))
         return self.gather(np.concatenate(found))

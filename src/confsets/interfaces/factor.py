@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from confsets.errors import PluginError
-from confsets.toolkit import Array
+from confsets.toolkit import Array, times_lower
 
 KernelMatrix = Callable[[Array, Array], Array]
 
@@ -48,7 +48,7 @@ class Factor:
 
     def whiten(self, values: Array) -> Array:
         """Carry (n, r) linear functionals of the pivots' kernel functions over to the features."""
-        return np.asarray(values @ self.whitener.T)
+        return times_lower(values, self.whitener)
 
     def expand(self, coef: Array) -> Array:
         """Carry (..., r) weights on the features over to the pivots' kernel functions."""
