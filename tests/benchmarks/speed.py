@@ -161,17 +161,18 @@ def sklearn():
             X[train], y[train]
         ),
     }
-    fit_and_intervals(y[:300], X[:300])
-    times, errors = {}, {}
-    for name, fit in fits.items():
-        start = time.perf_counter()
-        fitted = fit()
+    times, errors, fitted = {}, {}, {}
+
+    def work(name):
+        fitted[name] = fits[name]()
         if name == "ours":
-            fitted.get_prediction(X[test][:100]).summary_frame()
+            fitted[name].get_prediction(X[test][:100]).summary_frame()
         elif name == "GP":
-            fitted.predict(X[test][:100], return_std=True)
-        times[name] = time.perf_counter() - start
-        errors[name] = np.mean((fitted.predict(X[test]) - y[test]) ** 2)
+            fitted[name].predict(X[test][:100], return_std=True)
+
+    for name in fits:
+        times[name] = seconds(lambda name=name: work(name), warm_up=name == "ours")
+        errors[name] = np.mean((fitted[name].predict(X[test]) - y[test]) ** 2)
     for name in ("GP", "KernelRidge"):
         work = (
             f"kernel, d = 8, n = 3,000; test error {errors['ours']:.3f} against {errors[name]:.3f}"
