@@ -163,7 +163,7 @@ def sklearn():
     }
     times, errors, fitted = {}, {}, {}
 
-    def work(name):
+    def fit(name):
         fitted[name] = fits[name]()
         if name == "ours":
             fitted[name].get_prediction(X[test][:100]).summary_frame()
@@ -171,7 +171,7 @@ def sklearn():
             fitted[name].predict(X[test][:100], return_std=True)
 
     for name in fits:
-        times[name] = seconds(lambda name=name: work(name), warm_up=name == "ours")
+        times[name] = seconds(lambda name=name: fit(name), warm_up=name == "ours")
         errors[name] = np.mean((fitted[name].predict(X[test]) - y[test]) ** 2)
     for name in ("GP", "KernelRidge"):
         work = (
