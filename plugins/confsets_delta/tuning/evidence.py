@@ -115,7 +115,7 @@ class Evidence:
         kernel = self.kernel.scaled(self.origin, self.scale * widths)
         size = float(kernel.diagonal(self.candidates).mean())
         if not size < 1e30:  # an exponential kernel at a small bandwidth
-            return Peak(1e30, 1.0, 1.0, 1.0, True, 0.0, 0), np.zeros(len(widths))
+            return Peak(1e30, 1.0, 1.0, 1.0, True, 0.0), np.zeros(len(widths))
         response = working.whitened(working.response[:, None])[:, 0]
         stiffness, stiffening = self.stiffness(widths)
         while True:

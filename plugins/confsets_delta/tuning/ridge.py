@@ -20,7 +20,6 @@ class Peak:
     signal: float
     at_edge: bool
     edf: float
-    rank: int
     residuals: Array | None = None
 
 
@@ -55,9 +54,7 @@ def best_ridge(
     (deviance,), (left,) = profile(np.array([signal]))
     ridge = information / signal
     edf = float((spread / (spread + ridge)).sum())
-    return Peak(
-        deviance, ridge, noise or left / count, signal, best == len(SIGNALS) - 1, edf, len(spread)
-    )
+    return Peak(deviance, ridge, noise or left / count, signal, best == len(SIGNALS) - 1, edf)
 
 
 def vertex(heights: Array) -> float:

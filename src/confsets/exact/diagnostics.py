@@ -18,9 +18,10 @@ def checks(
 ) -> list[Check]:
     bounds = np.array([interval.bounds for interval in intervals])
     error, split = _along_rays(region, need, intervals)
+    pieces = region.pieces(need)
     found = [
         _separation(region, names),
-        _shape(not region.pieces(need), bounds, split or len(region.pieces(need)) > 1, names),
+        _shape(not pieces, bounds, split or len(pieces) > 1, names),
         _lack_of_fit(region, need),
         Check(
             "Monte Carlo error",

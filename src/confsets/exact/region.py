@@ -56,9 +56,14 @@ class Region:
             views.append(view)
         return views
 
+    @property
+    def views(self) -> list["Region"]:
+        """This view, and its rivals."""
+        return [self, *self.rivals]
+
     def pieces(self, need: int) -> list["Region"]:
         """The views that start inside the region; none if it is empty."""
-        return [view for view in [self, *self.rivals] if view.centre[1] >= need]
+        return [view for view in self.views if view.centre[1] >= need]
 
     def _rng(self, purpose: str) -> np.random.Generator:
         return seeds.stream(self.labels.seed, purpose)
@@ -87,7 +92,7 @@ class Region:
     def best_support(self, need: int) -> int:
         """The largest support over all θ. The search is long only if it fails to reach `need`."""
         support = self._descend(DESCENT // 2, self.labels.m)[1]
-        return support if support >= 2 * need else max(v.centre[1] for v in [self, *self.rivals])
+        return support if support >= 2 * need else max(v.centre[1] for v in self.views)
 
     def _descend(self, generations: int, enough: float) -> tuple[Array, int]:
         probe = Probe(self.engine(), max(2, self.labels.m // 20), self.estimate.anchor, self.basis)
@@ -157,7 +162,7 @@ class Region:
         self, combination: Array, need: int, focused: bool, effort: search.Effort | None = None
     ) -> Projection:
         """The range of `combination @ θ` over the region, or over the one focused on it."""
-        found = [view._project(combination, need, focused, effort) for view in [self, *self.rivals]]
+        found = [view._project(combination, need, focused, effort) for view in self.views]
         ends = np.nan_to_num(
             [one.bounds * [-1, 1] for one in found], nan=-np.inf, posinf=np.inf
         ).argmax(axis=0)
@@ -195,9 +200,7 @@ class Region:
 
         `hints` are θ near which to look. With `settle`, the search ends once `need` is reached.
         """
-        return max(
-            view._support(matrix, targets, need, hints, settle) for view in [self, *self.rivals]
-        )
+        return max(view._support(matrix, targets, need, hints, settle) for view in self.views)
 
     def _support(self, matrix: Array, targets: Array, need: int, hints: Array, settle: bool) -> int:
         anchor, k = self.estimate.anchor, len(self.basis)
