@@ -1,0 +1,238 @@
+"""Each default correction, against its equation in docs/mathematics.md."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+import confsets as cs
+from dense import Dense, Reml
+from samples import wavy_data
+
+AT = np.array([[0.3], [2.5], [4.6]])
+GROUPS = np.arange(90) % 11
+
+
+def prior_variance(res):
+    return res._fit._sandwich.prior
+
+
+def pair(name="squared", d=1, groups=None, data=None, **options):
+    """The default fit, and its transcription at the same bandwidths, λ and τ²."""
+    y, X = data or wavy_data(90, d, noise=0.6)
+    y = {"logistic": 1.0 * (y > y.mean()), "poisson": np.round(np.exp(y))}.get(name, y)
+    family = cs.family(name, scale=0.5) if name == "logcosh" else name
+    res = cs.KernelModel(y, X, family, **options).fit(groups=groups, rng=0)
+    return res, Dense(name, y, X, res.bandwidth, res.penalty, prior_variance(res), groups)
+
+
+def fixed(width=1.5, penalty=3e-3):
+    return {"kernel": cs.kernel("gaussian", bandwidth=width), "penalty": penalty}
+
+
+def faint_slopes():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(60, 3))
+    return pair(data=(np.sin(X[:, 0]) + 0.2 * X[:, 1] + rng.normal(size=60), X))
+
+
+def agree(found, estimate, covariance, tolerance=3e-3):
+    errors = np.sqrt(covariance.diagonal())
+    # The fit drops directions that the penalty would all but remove; the transcription keeps them.
+    np.testing.assert_allclose((found.params - estimate) / errors, 0, atol=0.01)
+    scaled = (found.cov_params() - covariance) / np.outer(errors, errors)
+    np.testing.assert_allclose(scaled, 0, atol=tolerance)
+
+
+def values_agree(res, dense, at=AT):
+    agree(res.conf_set("values", at=at, which="linear"), *dense.values(at))
+
+
+@pytest.mark.parametrize("groups", [None, GROUPS], ids=["rows", "clusters"])
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("name", ["squared", "logcosh", "poisson", "logistic"])
+def test_the_whole_default_covariance(name, d, groups):
+    res, dense = pair(name, d, groups)
+    values_agree(res, dense, np.tile(AT, d))
+    agree(res, *dense.average_slopes(), tolerance=5e-3)
+
+
+def test_scores_are_divided_by_one_minus_their_leverage():
+    res, dense = pair(**fixed())
+    assert 0.1 < dense.leverage.max() < 0.2
+    values_agree(res, dense)
+
+
+def test_an_isolated_row_borrows_variance_from_its_neighbours():
+    y, X = wavy_data(60)
+    X[0] = 7
+    res, dense = pair(data=(y, X), **fixed())
+    assert dense.leverage[0] > 0.5
+    values_agree(res, dense, X[:1])
+
+
+def test_clusters_are_left_out_whole():
+    values_agree(*pair(groups=GROUPS, **fixed()))
+
+
+def test_a_binary_response_uses_the_models_variance():
+    values_agree(*pair("logistic", **fixed()))
+
+
+def test_the_priors_bias_is_added():
+    res, dense = faint_slopes()
+    at = dense.X[:3]
+    assert (dense.bias(at, np.eye(3)) / dense.values(at)[1]).diagonal().max() > 0.1
+    agree(res.conf_set("values", at=at), *dense.values(at), tolerance=0.01)
+
+
+def test_the_kernel_that_the_features_do_not_span_counts_far_from_the_data():
+    values_agree(*pair(), np.array([[9.0], [10.0]]))
+
+
+def test_an_average_counts_the_sampling_of_the_inputs():
+    res, dense = pair(**fixed())
+    dense.shrinkage_factors, dense.f = lambda: np.ones(1), dense.z  # neither applies at a fixed λ
+    agree(res, *dense.average_slopes())
+
+
+def test_an_average_slope_is_divided_by_its_shrinkage_factor():
+    res, dense = faint_slopes()
+    assert dense.shrinkage_factors().min() < 0.95
+    agree(res, *dense.average_slopes(), tolerance=0.01)
+
+
+def test_an_average_slope_counts_the_fitted_functions_own_bias():
+    res, dense = faint_slopes()
+    agree(res, *dense.average_slopes(), tolerance=0.01)
+
+
+@pytest.mark.parametrize("groups", [None, GROUPS], ids=["rows", "clusters"])
+def test_intervals_use_satterthwaites_degrees_of_freedom(groups):
+    res, dense = pair(groups=groups)
+    found, dof = res.conf_set("values", at=AT), [dense.dof(at[None]) for at in AT]
+    np.testing.assert_allclose(found.df, dof, rtol=2e-3)
+    half = found.conf_int()["upper"] - found.params
+    np.testing.assert_allclose(half, stats.t.ppf(0.975, dof) * found.bse, rtol=1e-3)
+
+
+@pytest.mark.parametrize("groups", [None, GROUPS], ids=["rows", "clusters"])
+def test_ellipsoids_use_hotellings_quantile(groups):
+    res, dense = pair(groups=groups)
+    found, dof = res.conf_set("values", at=AT), dense.dof(AT)
+    distance = 4 * found.bse @ np.linalg.solve(found.cov_params(), found.bse)
+    expected = stats.f.sf(distance * (dof - 2) / (3 * dof), 3, dof - 2)
+    assert found.pvalue(found.params + 2 * found.bse) == pytest.approx(expected, rel=5e-3)
+
+
+@pytest.mark.parametrize("name", ["logcosh", "poisson"])
+def test_degrees_of_freedom_follow_the_losss_curvature(name):
+    res, dense = pair(name, data=wavy_data(90, noise=1.5 if name == "logcosh" else 0.6))
+    found = res.conf_set("values", at=AT, which="linear")
+    np.testing.assert_allclose(found.df, [dense.dof(at[None]) for at in AT], rtol=2e-3)
+
+
+def test_a_probabilitys_interval_is_formed_before_the_link():
+    res, dense = pair("logistic")
+    estimate, covariance = dense.values(AT)
+    bounds = estimate[:, None] + np.outer(np.sqrt(covariance.diagonal()), [-1.96, 1.96])
+    np.testing.assert_allclose(res.get_prediction(AT).conf_int(), special.expit(bounds), atol=1e-3)
+
+
+def tuned(y, X, **options):
+    """The default fit, and its bandwidths in standard deviations."""
+    res = cs.KernelModel(y, X).fit(**options)
+    return res, res.bandwidth / X.std(axis=0)
+
+
+def ridge_agrees(y, X, reml=None):
+    res, widths = tuned(y, X)
+    expected = (reml or Reml(y, X)).undersmoothed(widths)
+    np.testing.assert_allclose([res.penalty, prior_variance(res)], expected, rtol=0.05)
+    return res.penalty * len(y) / Reml(y, X).at(widths)[1]
+
+
+def test_undersmoothing_keeps_a_fifth_of_the_ridge():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 5, (150, 2))
+    y = np.sin(2 * X[:, 0]) * np.cos(X[:, 1]) + 0.2 * rng.normal(size=150)
+    assert ridge_agrees(y, X) == pytest.approx(0.2, rel=0.05)
+
+
+def test_undersmoothing_gives_a_bent_fit_more_degrees_of_freedom():
+    assert ridge_agrees(*wavy_data(100)) < 0.05
+
+
+def test_undersmoothing_narrows_a_flexible_fits_bandwidth():
+    ratios = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(0, 5, (100, 1))
+        y = np.sin(7 * X[:, 0]) + 0.1 * rng.normal(size=100)
+        best = Reml(y, X).best_width()
+        assert Reml(y, X).at(best)[3] > 15  # which earns the whole narrowing
+        ratios.append(tuned(y, X)[1] / best)
+    assert np.median(ratios) == pytest.approx(np.exp(-0.3), rel=0.1)
+
+
+def test_undersmoothing_narrows_the_bandwidths_of_several_inputs():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 5, (80, 2))
+    y = np.sin(X).sum(axis=1) + 0.3 * rng.normal(size=80)
+    reml = Reml(y, X)
+    best = np.exp(optimize.fmin(lambda w: reml.at(np.exp(w))[0], [0.3, 0.3], xtol=0.01, disp=False))
+    signal = 80 / reml.at(best)[1]
+    narrowing = 1.2 * signal / (signal + 10 * best**2) * best / (best + 1.4)
+    assert tuned(y, X)[1] == pytest.approx(best * np.exp(-narrowing), rel=0.2)
+
+
+def noise_and_a_line(seed, slope=0.0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0, 5, (60, 1))
+    return slope * X[:, 0] + rng.normal(size=60), X
+
+
+def test_a_prior_keeps_faint_slopes_and_bends_possible():
+    y, X = noise_and_a_line(0, slope=1.0)
+    assert tuned(y, X)[1] == pytest.approx(Reml(y, X).best_width(), rel=0.1)
+    ridge_agrees(y, X)
+
+
+def test_a_prior_keeps_pure_noise_from_a_narrow_kernel():
+    for seed in range(3):
+        y, X = noise_and_a_line(seed)
+        assert tuned(y, X)[1] == pytest.approx(Reml(y, X).best_width(), rel=0.1)
+
+
+def test_tuning_allows_for_uneven_noise():
+    gaps = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(0, 5, (120, 1))
+        variances = np.exp(1.3 * X[:, 0] - 6)
+        y = np.sin(2 * X[:, 0]) + np.sqrt(variances) * rng.normal(size=120)
+        res, widths = tuned(y, X)
+        informed, even = (
+            Reml(y, X, v).undersmoothed(widths)[0] for v in (variances / variances.mean(), None)
+        )
+        gaps.append(np.log([res.penalty / informed, res.penalty / even]))
+    to_informed, to_even = np.abs(gaps).mean(axis=0)
+    assert to_informed < to_even / 2
+
+
+def test_tuning_allows_for_clusters_random_intercepts():
+    ratios, groups = [], np.repeat(np.arange(20), 5)
+    for seed in range(5):  # the search is local, and now and then ends on a lower peak
+        rng = np.random.default_rng(seed)
+        X = (rng.uniform(0, 5, 20)[groups] + 0.03 * rng.normal(size=100))[:, None]
+        y = np.sin(X[:, 0]) + rng.normal(size=20)[groups] + 0.3 * rng.normal(size=100)
+        best = Reml(y, X, groups=groups, correlation=10).best_width()
+        ratios.append(tuned(y, X, groups=groups)[1] / best)
+    assert np.median(ratios) == pytest.approx(1, rel=0.15)
+
+
+def test_tuning_warps_a_skewed_input():
+    rng = np.random.default_rng(0)
+    x, at = rng.lognormal(0, 1.5, 500), np.exp([-3.0, -2, -1, 0, 1, 2, 3])
+    res = cs.KernelModel(np.log(x) + 0.3 * rng.normal(size=500), x).fit()
+    assert np.abs(res.predict(at) - np.log(at)).max() < 0.25
+    assert res.diagnostics.loc["warped inputs", "value"] == "x1"
