@@ -1,3 +1,8 @@
+import os
+
+# The tests run in two processes, whose pools of threads would wait on each other.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings

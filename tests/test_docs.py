@@ -11,11 +11,13 @@ import pytest
 
 import confsets as cs
 import confsets_delta
-from confsets import registry
+from confsets.core import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PUBLIC = {name: getattr(cs, name) for name in cs.__all__} | {"Loss": confsets_delta.Loss}
+PUBLIC = {name: getattr(cs, name) for name in cs.__all__} | {
+    name: getattr(confsets_delta, name) for name in confsets_delta.__all__
+}
 PUBLIC |= {name: getattr(cs.testing, name) for name in cs.testing.__all__}
 DOCUMENTED = {
     name: thing

@@ -1,28 +1,30 @@
 """Regularized kernel fits and their delta-method inference (Hable 2012)."""
 
-import confsets as cs
-from confsets_delta import losses
-from confsets_delta.family import Loss
+from confsets.core.functional import Functional
+from confsets.core.hookspecs import hookimpl
+from confsets_delta.family import KernelFamily
 from confsets_delta.functionals import averages, integrals, pointwise, rkhs
+from confsets_delta.losses import likelihoods, m_estimators
+from confsets_delta.losses.base import Likelihood, Loss
 
-__all__ = ["Loss"]
+__all__ = ["Likelihood", "Loss"]
 
 
-@cs.hookimpl
-def confsets_families() -> dict[str, type[cs.KernelFamily]]:
+@hookimpl
+def confsets_families() -> dict[str, type[KernelFamily]]:
     return {
-        "squared": losses.Squared,
-        "logcosh": losses.LogCosh,
-        "logistic": losses.Logistic,
-        "poisson": losses.Poisson,
-        "smooth-hinge": losses.SmoothHinge,
-        "smooth-epsilon": losses.SmoothEpsilon,
-        "smooth-pinball": losses.SmoothPinball,
+        "squared": likelihoods.Squared,
+        "logcosh": m_estimators.LogCosh,
+        "logistic": likelihoods.Logistic,
+        "poisson": likelihoods.Poisson,
+        "smooth-hinge": m_estimators.SmoothHinge,
+        "smooth-epsilon": m_estimators.SmoothEpsilon,
+        "smooth-pinball": m_estimators.SmoothPinball,
     }
 
 
-@cs.hookimpl
-def confsets_functionals() -> dict[str, type[cs.Functional]]:
+@hookimpl
+def confsets_functionals() -> dict[str, type[Functional]]:
     return {
         "values": pointwise.Values,
         "gradient": pointwise.Gradient,

@@ -2,20 +2,21 @@
 
 import numpy as np
 
-import confsets as cs
+from confsets.core.check import Check
+from confsets.core.functional import Linearisation
 from confsets.toolkit import Array
-from confsets_delta.function import Expansion
-from confsets_delta.grid import Grid
-from confsets_delta.layout import Layout
+from confsets_delta.design.grid import Grid
+from confsets_delta.design.layout import Layout
+from confsets_delta.design.warp import Warped
+from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.smoothing.rounds import Tuned
 from confsets_delta.solver import Solution
-from confsets_delta.tuning.rounds import Tuned
-from confsets_delta.warp import Warped
 
 FEW_CLUSTERS = 10
 
 
-def _check(name: str, value: float | str, ok: object, fine: str, trouble: str) -> cs.Check:
-    return cs.Check(name, value, fine if ok else trouble, bool(ok))
+def _check(name: str, value: float | str, ok: object, fine: str, trouble: str) -> Check:
+    return Check(name, value, fine if ok else trouble, bool(ok))
 
 
 def of_fit(
@@ -25,15 +26,13 @@ def of_fit(
     leverages: Array,
     ridge: float,
     tuned: Tuned | None,
-) -> list[cs.Check]:
+) -> list[Check]:
     sample, kernel = function.sample, function.kernel
     signal = float(function.weights @ found.second) / ridge
     edf = float(function.weights @ leverages)
     omitted = min(layout.left_out * signal, sample.nobs - edf)
     checks = [
-        cs.Check(
-            "convergence", found.steps, "Newton steps taken; a fit that fails raises an error."
-        ),
+        Check("convergence", found.steps, "Newton steps taken; a fit that fails raises an error."),
         _check(
             "effective degrees of freedom",
             edf,
@@ -48,7 +47,7 @@ def of_fit(
             "The largest pull of a row on its own fitted value.",
             "Some row sets its own fitted value; the intervals near it rest on that row alone.",
         ),
-        cs.Check("rank", function.factor.rank, "The number of features that stand for the kernel."),
+        Check("rank", function.factor.rank, "The number of features that stand for the kernel."),
         _check(
             "rank: left out",
             omitted,
@@ -68,7 +67,7 @@ def of_fit(
     if isinstance(layout.rows, Grid):
         meaning = "A bound, in standard errors, on what interpolating from a grid moves the fit."
         error = np.sqrt(layout.interpolation * (tuned.signal if tuned else signal) / edf)
-        checks.append(cs.Check("interpolation error", float(error), meaning))
+        checks.append(Check("interpolation error", float(error), meaning))
     if tuned:
         edge = "no noise" if tuned.peak.at_edge else "narrowest" * tuned.too_narrow
         trouble = {
@@ -85,7 +84,7 @@ def of_fit(
         meaning = (
             "These inputs are skewed, so the bandwidth grows along the tail from the one shown."
         )
-        checks.append(cs.Check("warped inputs", names, meaning))
+        checks.append(Check("warped inputs", names, meaning))
     if sample.response.counted and sample.groups is None and function.loss.exact_variance:
         checks.append(_dispersion(function, found, edf))
     if sample.groups is not None:
@@ -97,7 +96,7 @@ def of_fit(
     return checks
 
 
-def _dispersion(function: Expansion, found: Solution, edf: float) -> cs.Check:
+def _dispersion(function: Expansion, found: Solution, edf: float) -> Check:
     """Pearson's statistic over the rows of counts. A fit can also hide the excess by chasing it."""
     from scipy.special import chdtrc
 
@@ -115,7 +114,7 @@ def _dispersion(function: Expansion, found: Solution, edf: float) -> cs.Check:
     )
 
 
-def of_functional(linear: cs.Linearisation, function: Expansion) -> list[cs.Check]:
+def of_functional(linear: Linearisation, function: Expansion) -> list[Check]:
     # The representers at the inputs are Φ Dᵀ, and Φ has full column rank: D decides.
     sizes = np.linalg.norm(linear.derivative, axis=1, keepdims=True)
     unit = linear.derivative / np.where(sizes > 0, sizes, 1)

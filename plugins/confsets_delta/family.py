@@ -1,79 +1,64 @@
-"""A kernel family from a loss and two derivatives."""
+"""What `KernelModel` asks of a family, and what it gets back."""
 
-from abc import abstractmethod
-from typing import Self
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
-import numpy as np
-
-import confsets as cs
+from confsets.core.check import Check
+from confsets.core.family import Family
+from confsets.core.functional import Functional
+from confsets.core.sample import Sample
 from confsets.toolkit import Array
+from confsets_delta.fitted.function import FittedFunction
+from confsets_delta.inference import Inference
+from confsets_delta.options import FitOptions
 
 
-class Loss(cs.KernelFamily):
-    """A convex loss L(y, t) with two continuous derivatives in t. Write `value` and `derivatives`.
+class KernelFit(ABC):
+    """A finished kernel fit.
 
     Attributes
     ----------
-    exponential_family : bool
-        Whether L is a negative log-likelihood with t its natural parameter. Tuning then weighs
-        rows by their own curvature, and pools rows with like inputs.
-    exact_variance : bool
-        Whether the variance of ∂L/∂t is ∂²L/∂t² by construction, as for a binary response.
-    quadratic : bool
-        Whether one Newton step reaches the optimum.
-    linked : bool
-        Whether `mean` is other than the identity; if so, write `link` too.
-    adapts : bool
-        Whether `adapted` has a width to set.
+    function : FittedFunction
+    penalty : float
+    bandwidth : (d,) array
+    target : str
+        What the sets cover, in a few words.
+    checks : sequence of Check
 
     Examples
     --------
-    >>> from confsets_delta import Loss
-    >>> class PseudoHuber(Loss):
-    ...     def value(self, y, t):
-    ...         return np.hypot(1, y - t)
-    ...     def derivatives(self, y, t):
-    ...         return (t - y) / np.hypot(1, y - t), np.hypot(1, y - t) ** -3
-    >>> x = np.linspace(0, 5, 50)
-    >>> cs.KernelModel(np.sin(x), x, family=PseudoHuber()).fit().predict([1.0]).round(2)
-    array([0.84])
+    >>> fit = cs.family("squared").fit(kernel_fit.model.sample, cs.FitOptions(cs.kernel("linear")))
+    >>> fit.infer(cs.functional("values", at=[1.0])).estimate.shape
+    (1,)
     """
 
-    exponential_family = False
-    exact_variance = False
-    quadratic = False
-    linked = False
-    adapts = False
+    function: FittedFunction
+    penalty: float
+    bandwidth: Array
+    target: str
+    checks: Sequence[Check]
 
     @abstractmethod
-    def value(self, y: Array, t: Array) -> Array:
-        """L(y, t) for each row."""
+    def infer(self, functional: Functional) -> Inference:
+        """The functional's estimate, covariance and degrees of freedom."""
+
+
+class KernelFamily(Family, ABC):
+    """A family for `KernelModel`. Most authors extend `confsets_delta.Loss` instead.
+
+    Attributes
+    ----------
+    binary : bool
+        Whether the response is coded as 0 and 1 before the family sees it.
+
+    Examples
+    --------
+    >>> cs.family("logistic").binary
+    True
+    """
+
+    binary = False
 
     @abstractmethod
-    def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
-        """∂L/∂t and ∂²L/∂t² for each row."""
-
-    def mean(self, t: Array, order: int = 0) -> Array:
-        """The response-scale mean at t, or its first or second derivative."""
-        return t if order == 0 else np.broadcast_to(float(order == 1), t.shape)
-
-    def link(self, mean: Array) -> Array:
-        """The inverse of `mean`."""
-        return mean
-
-    def start(self, y: Array, weights: Array) -> Array:
-        """A rough t for each row, from which tuning starts."""
-        return y
-
-    def adapted(self, residuals: Array, weights: Array) -> Self:
-        """A copy in which any width that the user left out suits these residuals."""
-        return self
-
-    def validate(self, y: Array, name: str) -> None:
-        """Raise `DataError` if the response does not suit this loss."""
-
-    def fit(self, sample: cs.Sample, options: cs.FitOptions) -> cs.KernelFit:
-        from confsets_delta.fit import Fit
-
-        self.validate(sample.y, sample.response.name)
-        return Fit(self, sample, options)
+    def fit(self, sample: Sample, options: FitOptions) -> KernelFit:
+        """Tune and fit."""

@@ -5,30 +5,36 @@ from dataclasses import replace
 
 import numpy as np
 
-import confsets as cs
+from confsets.core.functional import Functional, Linearisation
+from confsets.core.sample import Sample
+from confsets.errors import PluginError
 from confsets.toolkit import Array, one_thread, progress
 from confsets_delta import diagnostics, solver
-from confsets_delta.cells import cells_of
-from confsets_delta.covariance import Sandwich
-from confsets_delta.family import Loss
-from confsets_delta.function import Expansion
-from confsets_delta.layout import EXACT_ROWS, Layout, lay_out
-from confsets_delta.tuning import cross_validation, rounds
+from confsets_delta.covariance.estimator import Optimum
+from confsets_delta.covariance.sandwich import Sandwich
+from confsets_delta.design.cells import cells_of
+from confsets_delta.design.layout import EXACT_ROWS, Layout, lay_out
+from confsets_delta.family import KernelFit
+from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.inference import Inference
+from confsets_delta.loss import LossFunction
+from confsets_delta.options import FitOptions
+from confsets_delta.smoothing import cross_validation, rounds
 
 FULL_ACCURACY = 1e-13
 
 
-class Fit(cs.KernelFit):
+class Fit(KernelFit):
     function: Expansion
 
-    def __init__(self, loss: Loss, sample: cs.Sample, options: cs.FitOptions) -> None:
+    def __init__(self, loss: LossFunction, sample: Sample, options: FitOptions) -> None:
         # Many inputs mean many features, and only then do threads pay.
         self._small = sample.X.shape[1] <= 2 or len(sample.X) < 1500
         with one_thread(self._small):
             for _ in progress(self._stages(loss, sample, options), "kernel fit", total=5):
                 pass
 
-    def _stages(self, loss: Loss, sample: cs.Sample, options: cs.FitOptions) -> Iterator[None]:
+    def _stages(self, loss: LossFunction, sample: Sample, options: FitOptions) -> Iterator[None]:
         """Fit, pausing between the stages for the progress bar."""
         X, y = sample.X, sample.y
         weights = np.ones(len(y)) if sample.weights is None else sample.weights
@@ -79,20 +85,20 @@ class Fit(cs.KernelFit):
         np.clip(np.multiply(leverages, found.second, out=leverages), 0, 1, out=leverages)
         yield
 
-        self._sandwich = Sandwich.of(self.function, rows, found, ridge, prior, leverages)
+        self.sandwich = Sandwich(Optimum(self.function, rows, found, ridge, leverages), prior)
         self.checks = diagnostics.of_fit(self.function, layout, found, leverages, ridge, tuned)
         yield
 
-    def infer(self, functional: cs.Functional) -> cs.Inference:
+    def infer(self, functional: Functional) -> Inference:
         with one_thread(self._small):
             linear = _checked(functional.linearise(self.function), self.function, functional)
-            inference = self._sandwich.infer(linear)
+            inference = self.sandwich.infer(linear)
             checks = diagnostics.of_functional(linear, self.function)
         return replace(inference, checks=checks)
 
 
 def _for_prior(
-    tuned: rounds.Tuned, sample: cs.Sample, weights: Array, options: cs.FitOptions
+    tuned: rounds.Tuned, sample: Sample, weights: Array, options: FitOptions
 ) -> tuple[Layout, rounds.Tuned, Array | None]:
     """The features that the tuned prior needs, the prior as all the rows see it, and a start."""
     X, y, cells = sample.X, sample.y, tuned.cells
@@ -118,17 +124,15 @@ def _for_prior(
     return layout, tuned, start
 
 
-def _checked(
-    linear: cs.Linearisation, function: Expansion, source: cs.Functional
-) -> cs.Linearisation:
+def _checked(linear: Linearisation, function: Expansion, source: Functional) -> Linearisation:
     value = np.atleast_1d(np.asarray(linear.value, dtype=float))
     derivative = np.atleast_2d(np.asarray(linear.derivative, dtype=float))
     name = type(source).__name__
     if value.ndim != 1 or derivative.shape != (len(value), len(function.coef)):
-        raise cs.PluginError(
+        raise PluginError(
             f"The functional {name} must give k values and a derivative of shape (k, "
             f"{len(function.coef)}); it gave {value.shape} and {derivative.shape}."
         )
     if not (np.isfinite(value).all() and np.isfinite(derivative).all()):
-        raise cs.PluginError(f"The functional {name} is not finite at this fit.")
+        raise PluginError(f"The functional {name} is not finite at this fit.")
     return replace(linear, value=value, derivative=derivative)

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import confsets as cs
+from confsets.errors import ConvergenceError
 from confsets.toolkit import Array, blocks, progress
-from confsets_delta.family import Loss
-from confsets_delta.rows import Rows
+from confsets_delta.design.rows import Rows
+from confsets_delta.linalg import cholesky, solve_with
+from confsets_delta.loss import LossFunction
 
 MOST_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    loss: Loss
+    loss: LossFunction
     rows: Rows
     y: Array
     weights: Array
@@ -43,33 +44,20 @@ class Solution:
     steps: int
 
 
-def cholesky(matrix: Array) -> Array | None:
-    try:
-        return np.asfortranarray(np.linalg.cholesky(matrix))
-    except np.linalg.LinAlgError:
-        return None
-
-
-def solve_with(root: Array, right: Array) -> Array:
-    from scipy.linalg.lapack import dpotrs
-
-    return np.asarray(dpotrs(root, right, lower=True)[0])
-
-
 def hessian_root(rows: Rows, curvature: Array, ridge: float) -> Array:
     hessian = rows.gram(curvature)
     # The intercept's share keeps it solvable where no row has any curvature.
     hessian.flat[:: len(hessian) + 1] += ridge * np.where(rows.features.penalised, 1, 1e-12)
     root = cholesky(hessian)
     if root is None or not np.isfinite(root[-1, -1]):
-        raise cs.ConvergenceError(
+        raise ConvergenceError(
             "The penalty is too small for these data: the fit's Hessian is singular or not finite. "
             "Raise it, or use penalty='auto'."
         )
     return root
 
 
-def middle(loss: Loss, y: Array, weights: Array) -> float:
+def middle(loss: LossFunction, y: Array, weights: Array) -> float:
     """A constant near the best one. A robust loss has no curvature out where a mean could fall."""
     rough = loss.start(y, weights)
     if loss.exponential_family or loss.binary:
@@ -131,8 +119,8 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
     raise stuck(loss)
 
 
-def stuck(loss: Loss) -> cs.ConvergenceError:
-    return cs.ConvergenceError(
+def stuck(loss: LossFunction) -> ConvergenceError:
+    return ConvergenceError(
         f"The {type(loss).__name__} fit did not converge, so it has no intervals. Raise the "
         "penalty or the loss's scale; for a loss of your own, run confsets.testing.check_family."
     )

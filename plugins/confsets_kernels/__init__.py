@@ -1,12 +1,13 @@
 """The built-in kernels."""
 
-import confsets as cs
+from confsets.core.hookspecs import hookimpl
+from confsets.core.kernel import Kernel
 from confsets_kernels.dot_product import Exponential, Linear, Polynomial
 from confsets_kernels.stationary import Gaussian, Laplacian, Matern32, Matern52
 
 
-@cs.hookimpl
-def confsets_kernels() -> dict[str, type[cs.Kernel]]:
+@hookimpl
+def confsets_kernels() -> dict[str, type[Kernel]]:
     return {
         "gaussian": Gaussian,
         "laplacian": Laplacian,

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-import confsets as cs
+from confsets.core.kernel import Kernel
 from confsets.toolkit import Array, number
 
 
-class DotProduct(cs.Kernel):
+class DotProduct(Kernel):
     @abstractmethod
     def profile(self, product: Array) -> Array:
         """k as a function of u·v."""

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-import confsets as cs
+from confsets.core.kernel import Kernel
 from confsets.toolkit import Array
 
 
@@ -14,7 +14,7 @@ def _squared_distances(U: Array, V: Array) -> Array:
     return np.asarray(cdist(U, V, "sqeuclidean"))
 
 
-class Stationary(cs.Kernel):
+class Stationary(Kernel):
     @abstractmethod
     def profile(self, squared: Array) -> Array:
         """k as a function of r²; it may overwrite its argument."""
@@ -49,6 +49,8 @@ class Smooth(Stationary):
 
 class Gaussian(Smooth):
     """exp(-r²/2)."""
+
+    known_as = ("rbf",)
 
     def profile(self, squared: Array) -> Array:
         squared *= -0.5

@@ -1,18 +1,20 @@
-"""The built-in rankers and parametric families."""
+"""Finite-sample regions for binary responses, by label resampling (Tamás 2020)."""
 
-import confsets as cs
-from confsets_resampling.averaging import LocalAverage, NearestNeighbours
-from confsets_resampling.calibration import Calibration
-from confsets_resampling.custom import Basis, Custom
-from confsets_resampling.embedding import Discrepancy, Embedding, LackOfFit
-from confsets_resampling.erm import LeastSquares
-from confsets_resampling.links import Cloglog, Logit, Probit
-from confsets_resampling.mixtures import GaussianMixture, LaplaceMixture
-from confsets_resampling.score import Score
+from confsets.core.hookspecs import hookimpl
+from confsets.core.ranker import Ranker
+from confsets_resampling.families.base import ParametricFamily
+from confsets_resampling.families.custom import Basis, Custom
+from confsets_resampling.families.glm import Cloglog, Logit, Probit
+from confsets_resampling.families.mixtures import GaussianMixture, LaplaceMixture
+from confsets_resampling.rankers.averaging import LocalAverage, NearestNeighbours
+from confsets_resampling.rankers.calibration import Calibration
+from confsets_resampling.rankers.embedding import Discrepancy, Embedding, LackOfFit
+from confsets_resampling.rankers.erm import LeastSquares
+from confsets_resampling.rankers.score import Score
 
 
-@cs.hookimpl
-def confsets_families() -> dict[str, type[cs.ParametricFamily]]:
+@hookimpl
+def confsets_families() -> dict[str, type[ParametricFamily]]:
     return {
         "logit": Logit,
         "probit": Probit,
@@ -24,8 +26,8 @@ def confsets_families() -> dict[str, type[cs.ParametricFamily]]:
     }
 
 
-@cs.hookimpl
-def confsets_rankers() -> dict[str, type[cs.Ranker]]:
+@hookimpl
+def confsets_rankers() -> dict[str, type[Ranker]]:
     return {
         "erm": LeastSquares,
         "local-average": LocalAverage,

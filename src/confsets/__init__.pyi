@@ -1,107 +1,59 @@
-from . import testing, toolkit
-from .asymptotic.curves import Curve, KernelPrediction
-from .asymptotic.ellipsoid import Ellipsoid
-from .asymptotic.model import KernelModel
-from .asymptotic.results import KernelResults
-from .data.effects import Effect
-from .data.sample import Sample
-from .errors import (
-    ConfsetsError,
-    ConvergenceError,
-    DataError,
-    LimitError,
-    OptionError,
-    PluginError,
-    PluginWarning,
-)
-from .exact.calibration import CalibrationResults, calibration_test
-from .exact.model import ExactModel
-from .exact.prediction import ExactPrediction
-from .exact.results import ExactResults
-from .exact.scan import Scan
-from .hookspecs import hookimpl
-from .interfaces.candidate import Candidate
-from .interfaces.check import Check
-from .interfaces.factor import Factor
-from .interfaces.family import IndexFamily, ParametricFamily
-from .interfaces.functional import FittedFunction, Functional, Linearisation, Scale
-from .interfaces.kernel import Kernel
-from .interfaces.kernel_family import (
-    DegreesOfFreedom,
-    FitOptions,
-    Inference,
-    KernelFamily,
-    KernelFit,
-)
-from .interfaces.ranker import (
-    LinearRanker,
-    QuadraticRanker,
-    Ranker,
-    ResidualRanker,
-    StreamingRanker,
-)
-from .registry import family, functional, kernel, plugins, ranker, register
-from .report.inverse import InverseSet
-from .report.prediction import Prediction
-from .report.results import Results
-from .report.summary import Summary
-from .report.tests import Tests
-from .testing.coverage import coverage_study
+from confsets.core.candidate import Candidate as Candidate
+from confsets.core.check import Check as Check
+from confsets.core.design import Effect as Effect
+from confsets.core.family import Distribution as Distribution
+from confsets.core.family import Link as Link
+from confsets.core.functional import Functional as Functional
+from confsets.core.functional import Linearisation as Linearisation
+from confsets.core.functional import Scale as Scale
+from confsets.core.hookspecs import hookimpl as hookimpl
+from confsets.core.kernel import Kernel as Kernel
+from confsets.core.ranker import Ranker as Ranker
+from confsets.core.registry import family as family
+from confsets.core.registry import functional as functional
+from confsets.core.registry import kernel as kernel
+from confsets.core.registry import plugins as plugins
+from confsets.core.registry import ranker as ranker
+from confsets.core.registry import register as register
+from confsets.core.sample import Sample as Sample
+from confsets.errors import ConfsetsError as ConfsetsError
+from confsets.errors import ConvergenceError as ConvergenceError
+from confsets.errors import DataError as DataError
+from confsets.errors import LimitError as LimitError
+from confsets.errors import OptionError as OptionError
+from confsets.errors import PluginError as PluginError
+from confsets.errors import PluginWarning as PluginWarning
+from confsets.report.inverse import InverseSet as InverseSet
+from confsets.report.prediction import Prediction as Prediction
+from confsets.report.results import Results as Results
+from confsets.report.summary import Summary as Summary
+from confsets.report.tests import Tests as Tests
+from confsets.testing.coverage import coverage_study as coverage_study
+from confsets_delta.family import KernelFamily as KernelFamily
+from confsets_delta.family import KernelFit as KernelFit
+from confsets_delta.fitted.averages import Reading as Reading
+from confsets_delta.fitted.function import FittedFunction as FittedFunction
+from confsets_delta.inference import DegreesOfFreedom as DegreesOfFreedom
+from confsets_delta.inference import Inference as Inference
+from confsets_delta.model import KernelModel as KernelModel
+from confsets_delta.options import FitOptions as FitOptions
+from confsets_delta.results import KernelResults as KernelResults
+from confsets_delta.sets.curves import Curve as Curve
+from confsets_delta.sets.curves import KernelPrediction as KernelPrediction
+from confsets_delta.sets.ellipsoid import Ellipsoid as Ellipsoid
+from confsets_kernels.factor import Factor as Factor
+from confsets_resampling.calibration.exact_test import CalibrationResults as CalibrationResults
+from confsets_resampling.calibration.exact_test import calibration_test as calibration_test
+from confsets_resampling.families.base import IndexFamily as IndexFamily
+from confsets_resampling.families.base import ParametricFamily as ParametricFamily
+from confsets_resampling.model import ExactModel as ExactModel
+from confsets_resampling.prediction import ExactPrediction as ExactPrediction
+from confsets_resampling.rankers.base import LinearRanker as LinearRanker
+from confsets_resampling.rankers.base import QuadraticRanker as QuadraticRanker
+from confsets_resampling.rankers.base import ResidualRanker as ResidualRanker
+from confsets_resampling.rankers.base import StreamingRanker as StreamingRanker
+from confsets_resampling.results import ExactResults as ExactResults
+from confsets_resampling.scan import Scan as Scan
 
-__all__ = [
-    "CalibrationResults",
-    "Candidate",
-    "Check",
-    "ConfsetsError",
-    "ConvergenceError",
-    "Curve",
-    "DataError",
-    "DegreesOfFreedom",
-    "Effect",
-    "Ellipsoid",
-    "ExactModel",
-    "ExactPrediction",
-    "ExactResults",
-    "Factor",
-    "FitOptions",
-    "FittedFunction",
-    "Functional",
-    "IndexFamily",
-    "Inference",
-    "InverseSet",
-    "Kernel",
-    "KernelFamily",
-    "KernelFit",
-    "KernelModel",
-    "KernelPrediction",
-    "KernelResults",
-    "LimitError",
-    "LinearRanker",
-    "Linearisation",
-    "OptionError",
-    "ParametricFamily",
-    "PluginError",
-    "PluginWarning",
-    "Prediction",
-    "QuadraticRanker",
-    "Ranker",
-    "ResidualRanker",
-    "Results",
-    "Sample",
-    "Scale",
-    "Scan",
-    "StreamingRanker",
-    "Summary",
-    "Tests",
-    "calibration_test",
-    "coverage_study",
-    "family",
-    "functional",
-    "hookimpl",
-    "kernel",
-    "plugins",
-    "ranker",
-    "register",
-    "testing",
-    "toolkit",
-]
+from . import testing as testing
+from . import toolkit as toolkit

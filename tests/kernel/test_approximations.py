@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import confsets as cs
-from confsets_delta import layout, rows
+from confsets_delta.design import layout, rows
 from samples import wavy_data
 
 

@@ -13,7 +13,7 @@ GROUPS = np.arange(90) % 11
 
 
 def prior_variance(res):
-    return res._fit._sandwich.prior
+    return res._fit.sandwich.prior
 
 
 def pair(name="squared", d=1, groups=None, data=None, **options):

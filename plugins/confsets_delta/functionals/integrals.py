@@ -1,13 +1,15 @@
 """Integrals of the fit over a box, given in the raw columns."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-import confsets as cs
+from confsets.core.functional import Linearisation
+from confsets.errors import OptionError
 from confsets.toolkit import Array
-from confsets_delta.function import Expansion, expansion
-from confsets_delta.functionals.base import NORM, OnScale, unseen_sum
+from confsets_delta.fitted.function import FittedFunction
+from confsets_delta.functionals.base import NORM, OnScale, penalised
 
 NODES = 2**14
 # The unseen part is a small correction that costs the square of the nodes.
@@ -36,26 +38,26 @@ class OverBox(OnScale):
         super().__init__(which)
         self.lower, self.upper = lower, upper
 
-    def _corner(self, fit: Expansion, given: Any, side: int) -> Array:
+    def _corner(self, fit: FittedFunction, given: Any, side: int) -> Array:
         design = fit.sample.design
         spans = [variable.span for variable in design.variables.values() if variable.span]
         if len(spans) < len(design.variables):
-            raise cs.OptionError("An integral needs every input to be numeric.")
+            raise OptionError("An integral needs every input to be numeric.")
         if given is None:
             return np.array(spans)[:, side]
         if np.isscalar(given):
             given = [given] * len(spans)
         if len(fit.encode(given)) != 1:
-            raise cs.OptionError("lower and upper must each be one point.")
+            raise OptionError("lower and upper must each be one point.")
         return np.asarray(design.frame(given)[list(design.variables)].to_numpy(float)[0])
 
-    def box(self, fit: Expansion) -> Array:
+    def box(self, fit: FittedFunction) -> Array:
         box = np.array([self._corner(fit, self.lower, 0), self._corner(fit, self.upper, 1)])
         if not (box[0] < box[1]).all():
-            raise cs.OptionError(f"lower must be below upper in every input; got {box.tolist()}.")
+            raise OptionError(f"lower must be below upper in every input; got {box.tolist()}.")
         return box
 
-    def rule(self, fit: Expansion, nodes: int) -> tuple[Array, Array]:
+    def rule(self, fit: FittedFunction, nodes: int) -> tuple[Array, Array]:
         low, high = self.box(fit)
         points, weights = _unit_rule(len(low), nodes)
         return fit.encode(low + (high - low) * points), np.prod(high - low) * weights[None]
@@ -67,14 +69,10 @@ class Integral(OverBox):
     def __init__(self, lower: Any = None, upper: Any = None, which: str = "mean") -> None:
         super().__init__(lower, upper, which)
 
-    def linearise(self, fit: cs.FittedFunction) -> cs.Linearisation:
-        fit = expansion(fit)
-        value, derivative, _ = self.weighted_sum(fit, *self.rule(fit, NODES))
-        X, weights = self.rule(fit, COARSE_NODES)
-        unseen = unseen_sum(fit, X, self.weighted_sum(fit, X, weights)[2])
-        return cs.Linearisation(
-            value, derivative, ["integral"], unseen, points=fit.encode(self.box(fit))
-        )
+    def linearise(self, fit: FittedFunction) -> Linearisation:
+        (X, weights), coarse = self.rule(fit, NODES), self.rule(fit, COARSE_NODES)
+        linear = fit.weighted_sum(X, weights, names=["integral"], which=self.which, coarse=coarse)
+        return replace(linear, points=fit.encode(self.box(fit)))
 
 
 class L2Norm(OverBox):
@@ -83,14 +81,14 @@ class L2Norm(OverBox):
     def __init__(self, lower: Any = None, upper: Any = None) -> None:
         super().__init__(lower, upper, "linear")
 
-    def linearise(self, fit: cs.FittedFunction) -> cs.Linearisation:
-        fit = expansion(fit)
-        penalised = fit.rows.features.penalised
+    def linearise(self, fit: FittedFunction) -> Linearisation:
+        kept = penalised(fit)
         X, weights = self.rule(fit, NODES)
-        features = fit.features(X) * penalised
+        features = fit.features(X) * kept
         f = features @ fit.coef
         value, derivative = weights @ f**2, 2 * (weights * f) @ features
         X, weights = self.rule(fit, COARSE_NODES)
-        unseen = unseen_sum(fit, X, 2 * weights * (fit.features(X) @ (fit.coef * penalised)))
+        weights = 2 * weights * (fit.features(X) @ (fit.coef * kept))
+        unseen = fit.weighted_sum(X, weights, which="linear").unseen
         corners = fit.encode(self.box(fit))
-        return cs.Linearisation(value, derivative, ["L2 norm"], unseen, scale=NORM, points=corners)
+        return Linearisation(value, derivative, ["L2 norm"], unseen, scale=NORM, points=corners)

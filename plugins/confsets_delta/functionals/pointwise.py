@@ -1,20 +1,13 @@
 """The fit and its slopes at given points."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-import confsets as cs
-from confsets.toolkit import choice
-from confsets_delta.function import expansion
-from confsets_delta.functionals.base import (
-    OnScale,
-    point_names,
-    read_weights,
-    unseen_differences,
-    unseen_sum,
-)
+from confsets.core.functional import Linearisation
+from confsets.errors import OptionError, choice
+from confsets_delta.fitted.function import FittedFunction
+from confsets_delta.functionals.base import OnScale, point_names, read_weights
 
 
 class Values(OnScale):
@@ -24,19 +17,9 @@ class Values(OnScale):
         super().__init__(which)
         self.at = at
 
-    def linearise(self, fit: cs.FittedFunction) -> cs.Linearisation:
-        fit = expansion(fit)
-        X = fit.encode(self.at)
-        derivative = fit.features(X)
-        value, scale = derivative @ fit.coef, None
-        if self.linked(fit) and fit.plain:
-            value, derivative = fit.mean(value), fit.mean(value, 1)[:, None] * derivative
-        elif self.linked(fit):
-            # The estimate is nearer normal before the link, and its bounds stay in range after it.
-            scale = cs.Scale(fit.loss.mean, fit.loss.link, partial(fit.loss.mean, order=1))
-        unseen = unseen_differences(fit, [(X, np.ones(len(X)))]) if fit.has_prior else None
-        names = [f"f({point})" for point in point_names(fit, self.at)]
-        return cs.Linearisation(value, derivative, names, unseen, scale=scale, points=X)
+    def linearise(self, fit: FittedFunction) -> Linearisation:
+        points, names = fit.encode(self.at), [f"f({point})" for point in point_names(fit, self.at)]
+        return fit.weighted_sum(points, names=names, which=self.which)
 
 
 class Gradient(OnScale):
@@ -46,35 +29,20 @@ class Gradient(OnScale):
         super().__init__(which)
         self.at, self.along = at, along
 
-    def linearise(self, fit: cs.FittedFunction) -> cs.Linearisation:
-        fit = expansion(fit)
+    def linearise(self, fit: FittedFunction) -> Linearisation:
+        from scipy.sparse import eye_array
+
         inputs = {t.name: t.columns[0] for t in fit.sample.design.terms if not t.categorical}
         if not inputs:
-            raise cs.OptionError("A gradient needs a numeric input; use a contrast for levels.")
+            raise OptionError("A gradient needs a numeric input; use a contrast for levels.")
         if self.along is not None:
             inputs = {self.along: inputs[choice("numeric input", self.along, inputs)]}
-        columns = list(inputs.values())
         X = fit.encode(self.at)
-        features, slopes = fit.features(X), fit.feature_slopes(X)[:, columns]
-        rise, bend = (self.mean(fit, features @ fit.coef, order)[:, None] for order in (1, 2))
-        steepness = slopes @ fit.coef
-        derivative = rise[:, :, None] * slopes + (bend * steepness)[:, :, None] * features[:, None]
-        unseen = None
-        if fit.has_prior:
-            sizes = fit.steps(X)[:, columns]
-            steps = sizes[:, :, None] * np.eye(X.shape[1])[columns]
-            level, across = bend * steepness / 2, rise / (2 * sizes)
-            ends = [
-                (
-                    (X[:, None] + sign * steps).reshape(-1, X.shape[1]),
-                    (level + sign * across).ravel(),
-                )
-                for sign in (1, -1)
-            ]
-            unseen = unseen_differences(fit, ends)
+        # Each value is one slope: that at a point, along a column.
+        slopes = np.arange(X.size).reshape(X.shape)[:, list(inputs.values())].ravel()
+        weights = eye_array(X.size, format="csr")[slopes]
         names = [f"df/d{name}({point})" for point in point_names(fit, self.at) for name in inputs]
-        value, derivative = (rise * steepness).ravel(), derivative.reshape(len(names), -1)
-        return cs.Linearisation(value, derivative, names, unseen, points=X)
+        return fit.weighted_sum(X, slopes=weights, names=names, which=self.which)
 
 
 class Contrast(OnScale):
@@ -88,11 +56,10 @@ class Contrast(OnScale):
     ) -> None:
         super().__init__(which)
         if baseline is not None and weights is not None:
-            raise cs.OptionError("Give a contrast a baseline or weights, not both.")
+            raise OptionError("Give a contrast a baseline or weights, not both.")
         self.at, self.baseline, self.weights = at, baseline, weights
 
-    def linearise(self, fit: cs.FittedFunction) -> cs.Linearisation:
-        fit = expansion(fit)
+    def linearise(self, fit: FittedFunction) -> Linearisation:
         X, points = fit.encode(self.at), point_names(fit, self.at)
         if self.weights is not None:
             weights = read_weights(self.weights, len(X))
@@ -103,12 +70,11 @@ class Contrast(OnScale):
             else:
                 base, origins = fit.encode(self.baseline), point_names(fit, self.baseline)
             if not len(X) or len(base) not in (1, len(X)):
-                raise cs.OptionError("A contrast needs one baseline, or one for each point of at.")
+                raise OptionError("A contrast needs one baseline, or one for each point of at.")
             pairs = np.arange(len(X)) % len(base)
             weights = np.hstack([np.eye(len(X)), -np.eye(len(base))[pairs]])
             names = [
                 f"f({point}) - f({origins[j]})" for point, j in zip(points, pairs, strict=True)
             ]
             X = np.vstack([X, base])
-        value, derivative, on_f = self.weighted_sum(fit, X, weights)
-        return cs.Linearisation(value, derivative, names, unseen_sum(fit, X, on_f), points=X)
+        return fit.weighted_sum(X, weights, names=names, which=self.which)

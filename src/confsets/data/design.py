@@ -1,54 +1,31 @@
-"""What a fit remembers of its inputs, so that it reads new data as it read the old."""
+"""Designs that read tables, and the one that takes each column as it is."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from confsets.core.design import Design, Term, Variable
 from confsets.data import columns, tables
 from confsets.data.columns import Column
-from confsets.data.encoders import Encoder, Term
 from confsets.errors import DataError, OptionError, choice, listed
 from confsets.toolkit import Array
 
 
-@dataclass(frozen=True)
-class Variable:
-    """A raw column: its mean or commonest level, and its range or its levels."""
+class TableDesign(Design):
+    """A design that reads new data as it read the old. `named` says whether those had names."""
 
-    typical: Any
-    span: tuple[float, float] | None = None
-    levels: tuple[Any, ...] | None = None
+    def __init__(self, clean: Mapping[str, Column], weights: Array | None, named: bool) -> None:
+        self.variables = {name: _variable(column, weights) for name, column in clean.items()}
+        self.named = named
 
-    @classmethod
-    def of(cls, column: Column, weights: Array | None) -> "Variable":
-        if isinstance(column, pd.Categorical):
-            levels = tuple(column.categories)
-            return cls(levels[np.bincount(column.codes, weights).argmax()], levels=levels)
-        span = float(column.min()), float(column.max())
-        return cls(float(np.average(column, weights=weights)), span)
-
-
-@dataclass(frozen=True)
-class Design:
-    """The map from raw columns to the matrix of inputs, which never holds an added intercept."""
-
-    variables: dict[str, Variable]
-    encoder: Encoder
-    named: bool
-
-    @property
-    def names(self) -> list[str]:
-        return self.encoder.names
-
-    @property
-    def terms(self) -> list[Term]:
-        return self.encoder.terms
+    @abstractmethod
+    def matrix(self, clean: Mapping[str, Column], count: int) -> Array:
+        """The matrix of inputs for `count` rows of clean columns."""
 
     def frame(self, new: Any) -> pd.DataFrame:
-        """New data under the fit's raw column names: by name if both have names, else in order."""
         names = list(self.variables)
         if isinstance(new, pd.Series) and names and set(names) <= set(new.index):
             new = new.to_dict()  # one row of a frame
@@ -68,11 +45,9 @@ class Design:
         return frame
 
     def encode(self, new: Any) -> Array:
-        """The matrix of inputs for new data."""
         frame = self.frame(new)
         if not len(frame):
             raise DataError("The new data have no rows.")
-        self.encoder.require_rowwise()
         clean: dict[str, Column] = {}
         for name, variable in self.variables.items():
             column = tables.column_of(frame, name)
@@ -85,18 +60,9 @@ class Design:
             clean[name] = (
                 columns.read_known(column, levels) if levels else columns.as_numbers(column)
             )
-        return self.encoder(clean, len(frame))
-
-    def numeric(self, name: str | None) -> tuple[str, tuple[float, float]]:
-        """A numeric raw column and its range. The name may be left out if only one varies."""
-        spans = {k: v.span for k, v in self.variables.items() if v.span and v.span[0] < v.span[1]}
-        if name is None and len(spans) != 1:
-            raise OptionError(f"Name a numeric column to vary; there are: {listed(spans) or 0}.")
-        name = choice("numeric column", name or next(iter(spans)), spans)
-        return name, spans[name]
+        return self.matrix(clean, len(frame))
 
     def along(self, name: str, values: Any, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """Rows in which one column varies and the others stay at `at`, or else typical."""
         fixed = {name: variable.typical for name, variable in self.variables.items()}
         if at is not None:
             row = tables.as_frame(dict(at) if isinstance(at, pd.Series) else at, "at")
@@ -104,3 +70,40 @@ class Design:
                 raise OptionError("at must give one value for each column that it names.")
             fixed |= {choice("column", key, fixed): row[key].iloc[0] for key in row.columns}
         return pd.DataFrame(fixed | {name: values})
+
+
+def _variable(column: Column, weights: Array | None) -> Variable:
+    if isinstance(column, pd.Categorical):
+        levels = tuple(column.categories)
+        return Variable(levels[np.bincount(column.codes, weights).argmax()], levels=levels)
+    span = float(column.min()), float(column.max())
+    return Variable(float(np.average(column, weights=weights)), span)
+
+
+class PlainDesign(TableDesign):
+    """Numbers as they are, and a dummy for each level but the first unless `all_levels`."""
+
+    def __init__(
+        self, clean: Mapping[str, Column], weights: Array | None, named: bool, all_levels: bool
+    ) -> None:
+        super().__init__(clean, weights, named)
+        self.names, self.terms = [], []
+        self.first_level = 0 if all_levels else 1
+        for name, column in clean.items():
+            categorical = isinstance(column, pd.Categorical)
+            made = [name]
+            if isinstance(column, pd.Categorical):
+                made = [f"{name}[{'T.' * self.first_level}{level}]" for level in column.categories]
+                made = made[self.first_level :]
+            positions = tuple(range(len(self.names), len(self.names) + len(made)))
+            self.terms.append(Term(name, positions, (name,), categorical))
+            self.names += made
+
+    def matrix(self, clean: Mapping[str, Column], count: int) -> Array:
+        parts: Sequence[Array] = [
+            column.codes[:, None] == np.arange(self.first_level, len(column.categories))
+            if isinstance(column, pd.Categorical)
+            else column[:, None]
+            for column in clean.values()
+        ]
+        return np.hstack([np.empty((count, 0)), *parts], dtype=float)

@@ -3,8 +3,8 @@
 import ast
 import copy
 import importlib
+import inspect
 import re
-import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,7 +21,8 @@ from confsets.errors import ConfsetsError, DataError
 
 def callers_names() -> dict[str, Any]:
     """The names in scope where the user called `from_formula`."""
-    frame = sys._getframe(2)
+    frame: Any = inspect.currentframe()
+    frame = frame.f_back.f_back
     return {**frame.f_globals, **frame.f_locals}
 
 

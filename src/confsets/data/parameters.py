@@ -21,6 +21,10 @@ def read_alpha(alpha: object) -> float:
         raise OptionError(f"{error} For 95% confidence pass alpha=0.05.") from None
 
 
+def optional_alpha(alpha: object) -> float | None:
+    return None if alpha is None else read_alpha(alpha)
+
+
 def require_names(given: Sequence[str], names: Sequence[str]) -> None:
     """Refuse names that are not exactly the parameters', in some order."""
     if unknown := [name for name in given if name not in names]:

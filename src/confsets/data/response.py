@@ -1,26 +1,14 @@
 """The response: numbers, two labels, or counts of successes and failures."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from confsets.core.sample import Response
 from confsets.data import columns
 from confsets.errors import DataError, OptionError, listed
 from confsets.toolkit import Array
-
-
-@dataclass(frozen=True)
-class Response:
-    """A response's name and, if it is binary, the event that 1 stands for."""
-
-    name: str
-    event: str | None = None
-    counted: bool = False
-
-    def __str__(self) -> str:
-        return self.name if self.event is None else f"{self.name} (event: {self.event})"
 
 
 def read_response(column: pd.Series, event: Any, binary: bool | None) -> tuple[Array, Response]:

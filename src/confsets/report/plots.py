@@ -1,11 +1,11 @@
 """The pictures' shared parts. Colours are Okabe and Ito's, which suit colour-blind readers."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from confsets.data.sample import Sample
+from confsets.core.sample import Sample
 from confsets.errors import OptionError
 from confsets.report.summary import percent
 from confsets.toolkit import Array
@@ -90,18 +90,6 @@ def observations(ax: "Axes", sample: Sample, column: str) -> None:
     ax.plot(x[shown], y[shown], ".", color=GREY, markersize=3 if len(y) > 30 else 7, alpha=0.6)
 
 
-def ellipse(ax: "Axes", centre: Array, half_axes: Array, **style: Any) -> None:
-    """The outline of the ellipse whose half-axes are the rows of `half_axes`."""
-    ax.plot(*(centre + circle() @ half_axes).T, **style)
-
-
 def circle() -> Array:
     angles = np.linspace(0, 2 * np.pi, 200)
     return np.column_stack([np.cos(angles), np.sin(angles)])
-
-
-def rank_colours(m: int) -> dict[str, Any]:
-    """Darker is a lower rank, as in the thesis."""
-    from matplotlib.colors import Normalize
-
-    return {"cmap": "viridis", "norm": Normalize(1, m)}

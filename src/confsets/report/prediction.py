@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import pandas as pd
 
-from confsets.data.parameters import read_alpha
+from confsets.data.parameters import optional_alpha
 from confsets.toolkit import Array
 
 
@@ -22,15 +22,16 @@ class Prediction(ABC):
     """
 
     predicted_mean: Array
-    _index: pd.Index
+    index: pd.Index
 
     @abstractmethod
-    def _bounds(self, alpha: float | None, simultaneous: bool) -> Array: ...
+    def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
+        """The intervals as a (q, 2) array."""
 
     def conf_int(self, alpha: float | None = None, simultaneous: bool = False) -> pd.DataFrame:
         """The intervals, in columns `lower` and `upper`."""
-        bounds = self._bounds(None if alpha is None else read_alpha(alpha), simultaneous)
-        return pd.DataFrame(bounds, index=self._index, columns=["lower", "upper"], copy=True)
+        bounds = self.bounds(optional_alpha(alpha), simultaneous)
+        return pd.DataFrame(bounds, index=self.index, columns=["lower", "upper"], copy=True)
 
     def summary_frame(self, alpha: float | None = None, simultaneous: bool = False) -> pd.DataFrame:
         """The mean and its interval at each input; with `simultaneous`, a band over them all."""

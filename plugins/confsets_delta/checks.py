@@ -1,0 +1,81 @@
+"""The conformance checks for kernel families and functionals."""
+
+import numpy as np
+
+from confsets.conformance import checking, require, require_close, require_derivative, require_shape
+from confsets.core.functional import Functional
+from confsets.toolkit import Array
+from confsets_delta.family import KernelFamily
+from confsets_delta.loss import LossFunction
+from confsets_delta.model import KernelModel
+from confsets_delta.results import KernelResults
+
+
+def check_kernel_family(family: KernelFamily, X: Array, rng: np.random.Generator) -> None:
+    signal = np.sin(3 * (X[:, 0] - X[:, 0].min()) / np.ptp(X[:, 0]))
+    y = 1.0 * (
+        rng.random(len(X)) < 0.1 + 0.8 * signal if family.binary else rng.poisson(1 + 4 * signal)
+    )
+    if isinstance(family, LossFunction):
+        t = rng.normal(size=len(y)) + (0 if family.binary or family.linked else y)
+        first, second = family.derivatives(y, t)
+        require_shape(family.value(y, t), y.shape, "value")
+        first, second = (
+            require_shape(part, y.shape, "each derivative") for part in (first, second)
+        )
+        require_derivative(first, lambda h: family.value(y, t + h), "the first derivative")
+        require_derivative(
+            second, lambda h: family.derivatives(y, t + h)[0], "the second derivative"
+        )
+        require((second >= 0).all(), "the loss must be convex.")
+        require_derivative(family.mean(t, 1), lambda h: family.mean(t + h), "mean(t, 1)")
+        require_derivative(family.mean(t, 2), lambda h: family.mean(t + h, 1), "mean(t, 2)")
+        require_close(family.link(family.mean(t)), t, "link is not the inverse of mean", 1e-6)
+    res = KernelModel(y, X, family).fit(rng=0)
+    values = res.conf_set("values", at=X[:3])
+    require_close(
+        values.params.to_numpy(), res.predict(X[:3]), "infer disagrees with the fit", 1e-6
+    )
+    require((require_shape(values.bse, (3,), "The errors") > 0).all(), "errors must be positive.")
+    require_shape(res.summary().table[["estimate", "std err"]], (X.shape[1], 2), "The slopes")
+    require(np.corrcoef(res.predict(X), signal)[0, 1] > 0.5, "its fit does not follow the data.")
+
+
+def check_functional(functional: Functional, results: KernelResults | None = None) -> None:
+    """Check a functional's shapes and derivative, and that it reaches a worker.
+
+    Parameters
+    ----------
+    functional : Functional
+    results : KernelResults, optional
+        A fit that suits it. By default a continuous and a binary response are tried, on one input
+        `x1` between 0 and 5.
+
+    Examples
+    --------
+    >>> cs.testing.check_functional(cs.functional("gradient", at=[1.0, 2.0]))
+    """
+    with checking(functional, Functional):
+        rng = np.random.default_rng(0)
+        x = rng.uniform(0, 5, 300)
+        y = 1 + np.sin(x) + 0.5 * rng.normal(size=len(x))
+        for res in [results] if results else [KernelModel(r, x).fit(rng=0) for r in (y, y > 1)]:
+            _check_linearisation(functional, res, rng)
+
+
+def _check_linearisation(
+    functional: Functional, res: KernelResults, rng: np.random.Generator
+) -> None:
+    fit = res.fitted_function
+    linear = functional.linearise(fit)
+    k = np.size(linear.value)
+    require_shape(linear.value, (k,), "The value")
+    derivative = require_shape(linear.derivative, (k, len(fit.coef)), "The derivative")
+    require(linear.names is None or len(linear.names) == k, "it needs one name a value.")
+    for move in rng.normal(size=(3, len(fit.coef))) * np.abs(fit.coef).mean():
+        require_derivative(
+            derivative @ move,
+            lambda h: functional.linearise(fit.with_coef(fit.coef + h * move)).value,
+            "its derivative",
+        )
+    require_shape(res.conf_set(functional).conf_int(), (k, 2), "Its intervals")

@@ -1,0 +1,56 @@
+"""What an estimator of the scores' covariance is given, and what it gives."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from confsets.core.functional import Linearisation
+from confsets.toolkit import Array
+from confsets_delta.covariance.freedom import Satterthwaite
+from confsets_delta.design.rows import Rows
+from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.solver import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """A solved fit. `rows` keeps its features, which the function's own rows do not."""
+
+    function: Expansion
+    rows: Rows
+    solution: Solution
+    ridge: float
+    leverages: Array
+
+
+class Scores(ABC):
+    """What an estimator keeps of the scores, for population averages."""
+
+    @abstractmethod
+    def with_inputs(self, function: Expansion, linear: Linearisation) -> Array:
+        """The (r, k) covariance of the summed scores with the average's own terms."""
+
+
+@dataclass(frozen=True, eq=False)
+class Meat:
+    """The covariance of the summed scores Σ L′ᵢφᵢ.
+
+    Attributes
+    ----------
+    matrix : (r, r) array
+    sizes : (r,) array
+        Its diagonal before any centring, to which its rounding is relative.
+    scores : Scores or None
+        None if the model says that they are uncorrelated with the inputs.
+    dof : Satterthwaite or None
+        None if the matrix is taken as known.
+    """
+
+    matrix: Array
+    sizes: Array
+    scores: Scores | None = None
+    dof: Satterthwaite | None = None
+
+
+class CovarianceEstimator(ABC):
+    @abstractmethod
+    def meat(self, optimum: Optimum) -> Meat: ...

@@ -1,0 +1,75 @@
+"""Estimators for independent rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from confsets.core.functional import Linearisation
+from confsets.toolkit import Array
+from confsets_delta.covariance import residuals
+from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum, Scores
+from confsets_delta.covariance.freedom import Satterthwaite
+from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.inference import averaged_rows
+
+
+@dataclass(frozen=True, eq=False)
+class RowScores(Scores):
+    """One score a row."""
+
+    values: Array
+
+    def with_inputs(self, function: Expansion, linear: Linearisation) -> Array:
+        assert linear.row_terms is not None
+        chosen, rows = averaged_rows(linear), function.rows
+        if linear.rows is not None:
+            rows = rows.at(function.sample.X[chosen])
+        shares = function.weights[chosen] / function.weights[chosen].sum()
+        return rows.project(linear.row_terms.T * (shares * self.values[chosen])).T
+
+
+def _centred(optimum: Optimum, scores: Array, variances: Array) -> Meat:
+    weights = optimum.function.weights
+    whole, total = optimum.rows.gram(weights * variances), optimum.rows.project(weights * scores)
+    return Meat(whole - np.outer(total, total) / weights.sum(), whole.diagonal(), RowScores(scores))
+
+
+class HC0(CovarianceEstimator):
+    """The paper's estimator, the empirical covariance of the scores:
+
+    Σ L′ᵢ²φᵢφᵢᵀ - (Σ L′ᵢφᵢ)(Σ L′ᵢφᵢ)ᵀ / n
+    """
+
+    def meat(self, optimum: Optimum) -> Meat:
+        scores = optimum.solution.first
+        return _centred(optimum, scores, scores**2)
+
+
+class HC3(CovarianceEstimator):
+    """HC0 with each score as a fit without its row would leave it:
+
+    Σ vᵢφᵢφᵢᵀ - (Σ sᵢφᵢ)(Σ sᵢφᵢ)ᵀ / n,   sᵢ = L′ᵢ / (1 - hᵢ),   vᵢ = sᵢ²
+
+    `residuals.corrected` steadies sᵢ and vᵢ for an isolated row.
+    """
+
+    def meat(self, optimum: Optimum) -> Meat:
+        function, solution = optimum.function, optimum.solution
+        scores, variances, own = residuals.corrected(
+            function, solution, optimum.ridge, optimum.leverages
+        )
+        meat = _centred(optimum, scores, variances)
+        return replace(meat, dof=Satterthwaite.of(function, solution, own))
+
+
+class ModelBased(CovarianceEstimator):
+    """The Fisher information, for a response whose variance follows from its mean:
+
+    Σ L″ᵢφᵢφᵢᵀ
+
+    Residuals would show no variance where every label is the same.
+    """
+
+    def meat(self, optimum: Optimum) -> Meat:
+        information = optimum.rows.gram(optimum.function.weights * optimum.solution.second)
+        return Meat(information, information.diagonal())

@@ -1,0 +1,82 @@
+"""Each row's contribution to the sandwich, corrected for its pull on its own fit."""
+
+import numpy as np
+
+from confsets.toolkit import Array, blocks
+from confsets_delta.design.cells import evenly
+from confsets_delta.design.warp import Warped
+from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.linalg import solve_with
+from confsets_delta.solver import Solution
+
+NEIGHBOURS = 8
+MOST_COMPARED = 5000
+# One minus a leverage cannot be computed below this.
+RESOLUTION = 1e-9
+
+
+def corrected(
+    function: Expansion, found: Solution, ridge: float, leverages: Array
+) -> tuple[Array, Array, Array | None]:
+    """The rows' scores, their variances, and the share of each that rests on the row's own score.
+
+    A score divided by one minus its leverage is the one left by a fit without that row. For an
+    isolated row that mostly measures how far the others are, and it is a single draw. So as the
+    leverage rises from 0.2 to 0.5, the excess comes from the row's neighbours instead.
+    """
+    X, weights = function.sample.X, function.weights
+    scores = found.first / np.maximum(1 - leverages, RESOLUTION)
+    variances = scores**2
+    lonely = np.flatnonzero(leverages > 0.2)
+    if not len(lonely):
+        return scores, variances, None
+    pull, noise = leverages[lonely], scores * found.first
+    noise[lonely] = _unbiased(function, found, ridge, lonely, 1 - pull)
+    rows, kernel = evenly(len(X), MOST_COMPARED), function.kernel
+    if isinstance(kernel, Warped):
+        X, kernel = kernel.warp(X), kernel.inner
+    width = kernel.narrowest
+    nearby = _local_means(X[lonely] / width, X[rows] / width, weights[rows], noise[rows])
+    ramp = np.minimum((pull - 0.2) / 0.3, 1)
+    kept = (1 - ramp) * variances[lonely] + ramp * noise[lonely]
+    variances[lonely] = kept + ramp * pull * nearby
+    scores[lonely] = np.copysign(np.sqrt(kept), scores[lonely])
+    own = np.ones(len(X))
+    own[lonely] = 1 / (1 + ramp * pull)
+    return scores, variances, own
+
+
+def _unbiased(
+    function: Expansion, found: Solution, ridge: float, rows: Array, free: Array
+) -> Array:
+    """Squared scores over the share of the noise that the fit leaves in them."""
+    features, y, weights = function.rows.features, function.sample.y, function.weights
+    shrunk = np.empty(len(rows))
+    for part in blocks(len(rows), features.count, 2**21):
+        pulls = solve_with(found.root, features(function.sample.X[rows[part]]).T)
+        shrunk[part] = (
+            ridge * found.second[rows[part]] * (pulls[features.penalised] ** 2).sum(axis=0)
+        )
+    left = np.maximum(np.maximum(free - shrunk, free**2), RESOLUTION**2)
+    # A row that the fit passes through says nothing. A constant's scores then bound the noise.
+    constant = np.full(len(y), np.average(found.fitted, weights=weights))
+    bounds = function.loss.derivatives(y, constant)[0] ** 2
+    estimate = np.minimum(found.first[rows] ** 2 / left, bounds.max())
+    return np.asarray(np.where(free > RESOLUTION, estimate, np.average(bounds, weights=weights)))
+
+
+def _local_means(at: Array, X: Array, weights: Array, values: Array) -> Array:
+    """Means in a window that holds about `NEIGHBOURS` rows, counted with their weights."""
+    from scipy.spatial.distance import cdist
+
+    means, count = np.empty(len(at)), min(NEIGHBOURS, len(X))
+    for part in blocks(len(at), len(X)):
+        squared = cdist(at[part], X, "sqeuclidean")
+        near = np.argpartition(squared, count - 1)[:, :count]
+        near = np.take_along_axis(near, np.take_along_axis(squared, near, 1).argsort(), 1)
+        last = np.minimum((weights[near].cumsum(axis=1) < NEIGHBOURS).sum(axis=1), count - 1)
+        places = np.arange(len(near))
+        radius = squared[places, near[places, last], None]
+        window = np.maximum(1.5 * radius + 1e-100 - squared, 0)
+        means[part] = window @ (weights * values) / (window @ weights)
+    return means

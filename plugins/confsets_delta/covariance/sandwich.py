@@ -1,0 +1,74 @@
+"""The covariance of a functional: Σ = R⁻¹(V + B + bbᵀ)R⁻¹, as docs/mathematics.md defines it.
+
+With H the Hessian of the summed objective and D the functional's derivative, row i moves the
+estimate by -L′ᵢ · DH⁻¹φᵢ. DH⁻¹ is called the influence here.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from confsets.core.functional import Linearisation
+from confsets.toolkit import Array
+from confsets_delta.covariance import bias, shrinkage
+from confsets_delta.covariance.clustered import CR0, CR3
+from confsets_delta.covariance.estimator import CovarianceEstimator, Optimum
+from confsets_delta.covariance.independent import HC0, HC3, ModelBased
+from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.inference import DegreesOfFreedom, Inference, input_variance, value_names
+from confsets_delta.linalg import matrix_sqrt, solve_with
+
+# The prior is too smooth to be believed about a curve's faintest wiggles.
+PRIOR_RESOLUTION = 1e-3
+
+
+def estimator_for(function: Expansion) -> CovarianceEstimator:
+    if function.sample.groups is not None:
+        return CR0() if function.plain else CR3()
+    if function.plain:
+        return HC0()
+    return ModelBased() if function.loss.exact_variance else HC3()
+
+
+class Sandwich:
+    """What all functionals share. `prior` is τ², or 0 if the target is the regularized function."""
+
+    def __init__(self, optimum: Optimum, prior: float) -> None:
+        self.function, self.ridge, self.prior = optimum.function, optimum.ridge, prior
+        self.hessian_chol = optimum.solution.root
+        self.curvature = float(self.function.weights @ optimum.solution.second)
+        meat = estimator_for(self.function).meat(optimum)
+        self.scores, self.dof = meat.scores, meat.dof
+        pull = bias.penalty_variance(self.function, self.ridge, prior)
+        self.meat_sqrt = matrix_sqrt(meat.matrix + np.diag(pull), meat.sizes + pull)
+
+    def infer(self, linear: Linearisation) -> Inference:
+        function = self.function
+        influence = solve_with(self.hessian_chol, linear.derivative.T).T
+        root = influence @ self.meat_sqrt
+        if linear.row_terms is not None:
+            root = matrix_sqrt(root @ root.T + self.input_sampling(influence, linear))
+        if self.prior and linear.trends is not None:
+            kept = shrinkage.factors(function, self.hessian_chol, self.curvature, linear.trends)
+            own_bias = shrinkage.own_bias(function, self.ridge, influence)
+            root = np.column_stack([root, own_bias]) / kept[:, None]
+        independent: Array | float = 0.0
+        unseen = np.zeros(len(root))
+        if self.prior and linear.unseen is not None:
+            root, independent, unseen = bias.with_unseen(root, self.prior * linear.unseen)
+        dof = DegreesOfFreedom()
+        if self.dof is not None:
+            known = np.sqrt(self.prior) * self.ridge
+            dof = replace(self.dof, sources=influence, bias=known, unseen=unseen)
+        inference = Inference(
+            linear.value, root, value_names(linear), dof, independent, linear.scale
+        )
+        return replace(inference, resolution=PRIOR_RESOLUTION) if self.prior else inference
+
+    def input_sampling(self, influence: Array, linear: Linearisation) -> Array:
+        """What the sampling of the inputs adds to the covariance of a population average."""
+        variance = input_variance(linear, self.function.sample)
+        if self.scores is None:
+            return variance
+        cross = influence @ self.scores.with_inputs(self.function, linear)
+        return np.asarray(variance - cross - cross.T)

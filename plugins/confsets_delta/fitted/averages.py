@@ -1,0 +1,185 @@
+"""Averages of a fit's values and slopes over the population of inputs."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from confsets.core.design import Design
+from confsets.core.functional import Linearisation
+from confsets.errors import OptionError
+from confsets.toolkit import Array, progress
+from confsets_delta.design.cells import cells_of, evenly
+from confsets_delta.design.operator import RowOperator, Steps, holding
+from confsets_delta.fitted.evaluator import Evaluator
+
+# The unseen part costs the square of the points, and is a small correction.
+UNSEEN_POINTS = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What a population average takes from each row: `weight` times the mean there, or its slope.
+
+    Attributes
+    ----------
+    along : int, optional
+        The input column whose slope is read; without one, the mean itself is.
+    held : dict
+        Input columns that are set to given values first.
+    weight : float or (n,) array
+        A number, or one for each row of the sample.
+
+    Examples
+    --------
+    >>> change = [cs.Reading(held={0: 1.0}, weight=-1), cs.Reading(held={0: 3.5})]
+    >>> kernel_fit.fitted_function.population_average([change]).value.round()
+    array([-1.])
+    """
+
+    along: int | None = None
+    held: Mapping[int, float] = field(default_factory=dict)
+    weight: float | Array = 1.0
+
+
+Readings = Sequence[Sequence[Reading]]
+
+
+def population_average(
+    fit: Evaluator, readings: Readings, subset: Array | None, most_rows: int | None
+) -> Linearisation:
+    """The mean over the rows of each list's summed readings."""
+    sample = fit.sample
+    _require_readable(readings, subset, sample.X.shape)
+    rows = None if subset is None else np.flatnonzero(subset)
+    if most_rows is not None:
+        rows = np.arange(len(sample.y)) if rows is None else rows
+        # At random: rows taken at even steps could fall in step with a panel.
+        rows = rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most_rows])]
+    chosen = slice(None) if rows is None else rows
+    operator = fit.rows if rows is None else fit.rows.at(sample.X[rows])
+    shares = sample.frequencies[chosen] / sample.frequencies[chosen].sum()
+
+    terms = np.zeros((len(readings), len(shares)))
+    derivative = np.zeros((len(readings), len(fit.coef)))
+    for members in progress(_alike(readings), "averaging"):
+        first = members[0][1]
+        by_row = np.asarray(first.weight)[chosen] if np.ndim(first.weight) else None
+        moved = operator.holding(first.held) if first.held else operator
+        found = _read(fit, moved, {reading.along for _, reading in members}, shares, by_row)
+        for along, at_rows, gradient in found:
+            for j, reading in members:
+                if reading.along == along:
+                    factor = reading.weight if by_row is None else 1.0
+                    terms[j] += at_rows if factor == 1 else factor * at_rows
+                    derivative[j] += factor * gradient
+    value = terms @ shares
+    terms -= value[:, None]
+    unseen = _unseen_variances(fit, readings, subset) if fit.unseen else None
+    trends = [_trend(parts, sample.design) for parts in readings]
+    return Linearisation(value, derivative, None, unseen, terms.T, rows, trends=trends)
+
+
+def _require_readable(readings: Readings, subset: Array | None, shape: tuple[int, ...]) -> None:
+    n, d = shape
+    if not (len(readings) and all(readings)):
+        raise OptionError("Each average needs at least one Reading.")
+    for reading in itertools.chain(*readings):
+        if not {*reading.held, reading.along} <= {*range(d), None}:
+            raise OptionError(f"A Reading names input columns by their position, 0 to {d - 1}.")
+        if np.shape(reading.weight) not in ((), (n,)):
+            raise OptionError(f"A Reading's weight is a number, or one for each of the {n} rows.")
+    if subset is not None and not (subset.dtype == bool and subset.shape == (n,) and subset.any()):
+        raise OptionError(f"subset needs True or False for each of the {n} rows, and some True.")
+
+
+def _alike(readings: Readings) -> list[list[tuple[int, Reading]]]:
+    """The readings, each with its average's position, in groups that one pass can serve."""
+    groups = defaultdict(list)
+    for j, parts in enumerate(readings):
+        for reading in parts:
+            by_row = id(reading.weight) if np.ndim(reading.weight) else None
+            groups[*reading.held.items(), by_row].append((j, reading))
+    return list(groups.values())
+
+
+def _read(
+    fit: Evaluator, rows: RowOperator, alongs: set[int | None], shares: Array, by_row: Array | None
+) -> Iterator[tuple[int | None, Array, Array]]:
+    """The mean, or its slope along a column, at each row, and the derivative of its average."""
+    columns = sorted(along for along in alongs if along is not None)
+    if by_row is not None:
+        shares = shares * by_row
+    # Without a link a slope does not depend on the level, which then need not be computed.
+    index = rows.values(fit.coef) if fit.mean or None in alongs else shares
+    rise = fit.link(index, 1)
+    on_f = shares * rise if fit.mean else shares
+    if None in alongs:
+        mean = fit.link(index)
+        yield None, mean if by_row is None else mean * by_row, rows.project(on_f)
+    if not columns:
+        return
+    slopes, gradients = rows.slopes(columns, fit.coef, on_f, fit.steps)
+    del on_f
+    if fit.mean:
+        bend = fit.link(index, 2)
+        del index
+        bend *= shares
+        slopes = np.array(list(slopes))
+        gradients = gradients + rows.project(slopes * bend)
+        slopes *= rise
+    for column, at_rows, gradient in zip(columns, slopes, gradients, strict=True):
+        yield column, at_rows if by_row is None else at_rows * by_row, gradient
+
+
+def _trend(readings: Sequence[Reading], design: Design) -> int | None:
+    """The input column whose effect a sum of readings measures, if there is one."""
+    first, last = readings[0], readings[-1]
+    if last.along is not None or not last.held:
+        return last.along
+    changes = {column: value - first.held.get(column, value) for column, value in last.held.items()}
+    if any(changes.values()):
+        return max(changes, key=lambda column: (abs(changes[column]), changes[column]))
+    term = next(term for term in design.terms if next(iter(last.held)) in term.columns)
+    return term.columns[term.reference - 1]  # for a factor, a level other than the reference
+
+
+def _unseen_variances(fit: Evaluator, readings: Readings, subset: Array | None) -> Array:
+    """The unseen variance of each average, from a few cells that stand in for the rows."""
+    assert fit.unseen is not None
+    sample = fit.sample
+    cells = fit.cells or cells_of(sample.X, sample.frequencies, sample.groups)
+    weights = sample.frequencies if subset is None else sample.frequencies * subset
+    counts = cells.counts if subset is None else cells.sums(weights)
+    filled = np.flatnonzero(counts)
+    few = filled[evenly(len(filled), UNSEEN_POINTS)]
+    variances = np.zeros(len(readings))
+    for j, parts in enumerate(readings if len(few) else []):
+        ends = []
+        for reading in parts:
+            by_row = np.ndim(reading.weight)
+            mass = (cells.sums(weights * reading.weight) if by_row else counts * reading.weight)[
+                few
+            ]
+            ends += _ends(reading, cells.points[few], mass / counts[few].sum(), fit.steps)
+        X, on_f = (np.concatenate(part) for part in zip(*ends, strict=True))
+        if fit.mean:
+            on_f *= fit.link(fit.features(X) @ fit.coef, 1)
+        shape = (len(ends), len(few)) * 2
+        pairs = (fit.unseen(X, X) * np.outer(on_f, on_f)).reshape(shape).sum(axis=(0, 2))
+        # A point's own term averages away over all the rows, not only over these few.
+        kept = len(few) * cells.share / len(filled)
+        variances[j] = max(pairs.sum() - (1 - kept) * np.trace(pairs), 0.0)
+    return variances
+
+
+def _ends(reading: Reading, X: Array, weights: Array, steps: Steps) -> list[tuple[Array, Array]]:
+    """A reading at X as points with weights on the mean there; a slope is a central difference."""
+    X = holding(X, reading.held)
+    if reading.along is None:
+        return [(X, weights)]
+    sizes = steps(X)[:, reading.along]
+    step = np.outer(sizes, np.eye(X.shape[1])[reading.along])
+    return [(X + sign * step, sign * weights / (2 * sizes)) for sign in (-1, 1)]

@@ -1,0 +1,98 @@
+"""The fitted function of a loss: an expansion in a kernel's low-rank features."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from confsets.core.functional import Scale
+from confsets.core.kernel import Kernel
+from confsets.core.sample import Sample
+from confsets.limits import enforce
+from confsets.toolkit import Array
+from confsets_delta.design.cells import Cells
+from confsets_delta.design.rows import Rows
+from confsets_delta.design.warp import widths_at
+from confsets_delta.fitted.evaluator import STEP_SHARE, Evaluator
+from confsets_delta.fitted.function import FittedFunction
+from confsets_delta.loss import LossFunction
+from confsets_kernels.factor import Factor
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion(FittedFunction):
+    """f = Σ coefⱼ φⱼ.
+
+    Attributes
+    ----------
+    box : (2, d) array
+        Each input's lowest and highest value.
+    has_prior : bool
+        Whether `unseen` parts are wanted: they count only if the target is the true function.
+    plain : bool
+        Whether the paper's method was asked for, which is the delta method on the scale reported.
+    """
+
+    coef: Array
+    sample: Sample
+    weights: Array
+    loss: LossFunction
+    rows: Rows
+    cells: Cells
+    box: Array
+    has_prior: bool
+    plain: bool
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.rows.features.kernel
+
+    @property
+    def factor(self) -> Factor:
+        return self.rows.features.factor
+
+    def _steps(self, X: Array) -> Array:
+        """For each point and input, a distance that is short beside the bandwidth and range."""
+        span = np.ptp(self.box, axis=0)
+        return STEP_SHARE * widths_at(self.kernel, X, np.where(span > 0, span, np.inf))
+
+    def features(self, X: Array) -> Array:
+        enforce("values times features in one set", len(X) * len(self.coef), "Ask in batches.")
+        return self.rows.features(X)
+
+    def feature_slopes(self, X: Array) -> Array:
+        enforce("values times features in one set", X.size * len(self.coef), "Ask in batches.")
+        slopes = self.kernel.slopes(X, self.factor.pivots).swapaxes(1, 2)
+        whitened = self.factor.whiten(slopes.reshape(-1, self.factor.rank)).reshape(slopes.shape)
+        return self.rows.features.extended(whitened, 0.0)
+
+    def mean(self, index: Array, order: int = 0) -> Array:
+        return self.loss.mean(index, order)
+
+    def unseen(self, A: Array, B: Array) -> Array:
+        left = self.factor.features(A)
+        return np.asarray(
+            self.kernel(A, B) - left @ (left if B is A else self.factor.features(B)).T
+        )
+
+    def with_coef(self, coef: Array) -> Self:
+        return replace(self, coef=coef)
+
+    def rkhs_factor(self) -> Factor:
+        return self.factor
+
+    def evaluator(self) -> Evaluator:
+        loss, scale = self.loss, None
+        if loss.linked and not self.plain:
+            # The estimate is nearer normal before the link, and its bounds stay in range after it.
+            scale = Scale(loss.mean, loss.link, partial(loss.mean, order=1))
+        return replace(
+            super().evaluator(),
+            mean=self.mean if loss.linked else None,
+            unseen=self.unseen if self.has_prior else None,
+            rows=self.rows,
+            steps=self._steps,
+            cells=self.cells,
+            value_scale=scale,
+        )

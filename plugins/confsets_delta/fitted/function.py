@@ -1,0 +1,146 @@
+"""The view of a fit that functionals are given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from confsets.core.functional import Linearisation
+from confsets.core.sample import Sample
+from confsets.errors import OptionError
+from confsets.toolkit import Array
+from confsets_delta.design.operator import AnyRows
+from confsets_delta.fitted import averages, sums
+from confsets_delta.fitted.averages import Reading
+from confsets_delta.fitted.evaluator import STEP_SHARE, Evaluator
+from confsets_kernels.factor import Factor
+
+
+class FittedFunction(ABC):
+    """A fitted f(x) = features(x) @ coef, on the scale of the loss.
+
+    A family writes the five abstract methods, and the built-in functionals need no more.
+
+    Attributes
+    ----------
+    coef : (r,) array
+        The weights of the features; the intercept, if there is one, is the last.
+    sample : Sample
+        The data.
+
+    Examples
+    --------
+    >>> f = kernel_fit.fitted_function
+    >>> at = f.encode([1.0, 2.0])
+    >>> np.allclose(f.mean(f.features(at) @ f.coef), kernel_fit.predict([1.0, 2.0]))
+    True
+    """
+
+    coef: Array
+    sample: Sample
+
+    def encode(self, at: Any) -> Array:
+        """Points given as raw columns, as a (q, d) matrix of inputs."""
+        return self.sample.design.encode(at)
+
+    @abstractmethod
+    def features(self, X: Array) -> Array:
+        """The features at each row, shape (q, r)."""
+
+    @abstractmethod
+    def feature_slopes(self, X: Array) -> Array:
+        """Their derivatives along each input column, shape (q, d, r)."""
+
+    @abstractmethod
+    def mean(self, index: Array, order: int = 0) -> Array:
+        """The response-scale mean at values of f, or its first or second derivative."""
+
+    @abstractmethod
+    def unseen(self, A: Array, B: Array) -> Array:
+        """The part of the kernel that the features do not span, shape (len(A), len(B))."""
+
+    @abstractmethod
+    def with_coef(self, coef: Array) -> Self:
+        """The same features with other weights."""
+
+    def weighted_sum(
+        self,
+        points: Array,
+        values: Any = None,
+        slopes: Any = None,
+        names: Sequence[str] | None = None,
+        which: str = "mean",
+        coarse: tuple[Array, Any] | None = None,
+    ) -> Linearisation:
+        """k sums of the mean μ and its slopes at fixed points; with no weights, μ at each point.
+
+        Parameters
+        ----------
+        points : (q, d) array
+            From `encode`.
+        values : (q,) or (k, q) array, optional
+            The weights on μ.
+        slopes : (q, d) or (k, q, d) array, optional
+            The weights on its slopes. A sparse matrix has q times d columns.
+        names : sequence of str, optional
+        which : "mean" or "linear"
+            Whether μ is the mean, or f itself.
+        coarse : (points, values), optional
+            Nearly the same sums on fewer points, for the unseen part, which costs q².
+        """
+        fit = self.evaluator().on(which)
+        if values is None and slopes is None:
+            return replace(sums.each_value(fit, points), names=names)
+        if coarse is None:
+            return replace(sums.weighted_sum(fit, points, values, slopes), names=names)
+        linear = sums.weighted_sum(replace(fit, unseen=None), points, values, slopes)
+        return replace(linear, names=names, unseen=sums.weighted_sum(fit, *coarse, None).unseen)
+
+    def population_average(
+        self,
+        readings: Sequence[Reading | Sequence[Reading]],
+        names: Sequence[str] | None = None,
+        which: str = "mean",
+        subset: Any = None,
+        most_rows: int | None = None,
+    ) -> Linearisation:
+        """k averages over the population that the rows were drawn from.
+
+        Their errors count the sampling of the inputs, and the shrinkage of an effect.
+
+        Parameters
+        ----------
+        readings : list
+            For each average a `Reading`, or a list of them to add up.
+        names, which
+            As for `weighted_sum`.
+        subset : (n,) bool array, optional
+            The rows of `sample` that belong to the population; by default all.
+        most_rows : int, optional
+            To save work, average over at most this many, chosen at random.
+        """
+        lists = [[part] if isinstance(part, Reading) else part for part in readings]
+        subset = None if subset is None else np.asarray(subset)
+        linear = averages.population_average(self.evaluator().on(which), lists, subset, most_rows)
+        return replace(linear, names=names)
+
+    def rkhs_factor(self) -> Factor:
+        """The kernel's factor, if the features are its own, followed by any intercept."""
+        raise OptionError(
+            f"Norms and inner products need the fit's RKHS, and {type(self).__name__} gives none. "
+            "Its family's author can write rkhs_factor."
+        )
+
+    def evaluator(self) -> Evaluator:
+        """What sums and averages are derived from. Override it only to make them faster."""
+        rows = AnyRows(self.features, self.feature_slopes, len(self.coef), self.sample.X)
+        functions = self.features, self.feature_slopes, self.mean, self.unseen
+        return Evaluator(self.sample, self.coef, *functions, rows, partial(_steps, self.sample.X))
+
+
+def _steps(rows: Array, points: Array) -> Array:
+    span = np.ptp(rows, axis=0)
+    return np.broadcast_to(STEP_SHARE * np.where(span > 0, span, 1), points.shape)

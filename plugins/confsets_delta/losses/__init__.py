@@ -1,0 +1,1 @@
+"""The losses that are families of `KernelModel`."""

@@ -1,0 +1,79 @@
+"""Kernel families made from a loss, or from a distribution."""
+
+from functools import cached_property
+
+import numpy as np
+
+from confsets.core.family import Distribution, Link
+from confsets.core.sample import Sample
+from confsets.errors import DataError
+from confsets.toolkit import Array
+from confsets_delta.family import KernelFamily, KernelFit
+from confsets_delta.fit import Fit
+from confsets_delta.loss import LossFunction
+from confsets_delta.options import FitOptions
+
+
+class Loss(LossFunction, KernelFamily):
+    """An M-estimator: a convex loss L(y, t), smooth in t. Write `value` and `derivatives`.
+
+    Set `link_function` if the mean to report is not t itself.
+
+    Examples
+    --------
+    >>> from confsets_delta import Loss
+    >>> class PseudoHuber(Loss):
+    ...     def value(self, y, t):
+    ...         return np.hypot(1, y - t)
+    ...     def derivatives(self, y, t):
+    ...         return (t - y) / np.hypot(1, y - t), np.hypot(1, y - t) ** -3
+    >>> x = np.linspace(0, 5, 50)
+    >>> cs.KernelModel(np.sin(x), x, family=PseudoHuber()).fit().predict([1.0]).round(2)
+    array([0.84])
+    """
+
+    def fit(self, sample: Sample, options: FitOptions) -> KernelFit:
+        self.validate(sample.y, sample.response.name)
+        return Fit(self, sample, options)
+
+
+class Likelihood(Loss):
+    """L = -log p(y | t), with t the natural parameter. Set `distribution`; the rest follows.
+
+    Examples
+    --------
+    >>> from confsets_delta import Likelihood
+    >>> class Counts(Likelihood):
+    ...     distribution = cs.family("poisson").distribution
+    >>> Counts().derivatives(np.array([3.0]), np.zeros(1))
+    (array([-2.]), array([1.]))
+    """
+
+    distribution: Distribution
+
+    @cached_property
+    def link_function(self) -> Link:  # type: ignore[override]
+        return self.distribution.canonical_link
+
+    @cached_property
+    def binary(self) -> bool:  # type: ignore[override]
+        return self.distribution.binary
+
+    def value(self, y: Array, t: Array) -> Array:
+        return -self.distribution.canonical_log_density(y, t)
+
+    def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
+        mean = self.mean(t)
+        return mean - y, self.distribution.variance(mean)
+
+    def start(self, y: Array, weights: Array) -> Array:
+        # Halfway to the overall mean, where the link is finite.
+        return self.link((y + np.average(y, weights=weights)) / 2)
+
+
+def require_both_labels(y: Array, name: str) -> None:
+    if y.min() == y.max():
+        raise DataError(
+            f"The response {name!r} has only one of its two values, so a kernel fit has no "
+            "optimum. ExactModel gives bounds for such data."
+        )

@@ -1,0 +1,25 @@
+"""The options of a kernel fit, as its family receives them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from confsets.core.kernel import Kernel
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """The user's choices for a kernel fit; see `KernelModel`.
+
+    Examples
+    --------
+    >>> cs.FitOptions(cs.kernel("gaussian")).penalty
+    'auto'
+    """
+
+    kernel: Kernel
+    penalty: str | float | tuple[float, ...] = "auto"
+    intercept: bool = True
+    cov_type: str = "robust"
+    max_rank: int | None = None
+    rng: np.random.Generator = field(default_factory=np.random.default_rng)

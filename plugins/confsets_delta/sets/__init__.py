@@ -1,0 +1,1 @@
+"""Ellipsoids, intervals and bands from an estimate and its covariance."""

@@ -1,0 +1,119 @@
+"""The confidence ellipsoid of a functional."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from confsets.errors import OptionError
+from confsets.report import plots
+from confsets.report.results import Origin, Results
+from confsets.report.summary import Summary, percent
+from confsets.toolkit import Array
+from confsets_delta.sets import quantiles
+from confsets_delta.sets.wald import WaldSet
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Ellipsoid(Results):
+    """An asymptotic confidence set for a functional of a kernel fit; see `Results`.
+
+    Examples
+    --------
+    >>> values = kernel_fit.conf_set("values", at=[1.0, 2.0])
+    >>> values.contains(np.sin([1.0, 2.0])), values.contains([0.0, 0.0])
+    (True, False)
+    """
+
+    def __init__(
+        self,
+        wald_set: WaldSet,
+        title: str,
+        origin: Origin,
+        terms: Mapping[str, list[int]] | None = None,
+    ) -> None:
+        facts = [*origin.facts, ("Level", percent(wald_set.level)), ("Seed", origin.seed)]
+        super().__init__(wald_set, title, replace(origin, facts=facts), terms)
+        self._wald_set, self._origin = wald_set, origin
+
+    @property
+    def bse(self) -> "pd.Series[float]":
+        """The standard errors."""
+        return self.labelled(self._wald_set.errors)
+
+    @property
+    def tvalues(self) -> "pd.Series[float]":
+        """Each estimate over its standard error."""
+        return self.labelled(quantiles.standardised(self._wald_set.estimate, self._wald_set.errors))
+
+    @property
+    def df(self) -> "pd.Series[float]":
+        """The degrees of freedom of each interval; infinite for a normal quantile."""
+        return self.labelled(self._wald_set.dof + np.zeros(len(self._wald_set.names)))
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of `params`."""
+        return pd.DataFrame(
+            self._wald_set.reported.covariance,
+            index=self._wald_set.names,
+            columns=self._wald_set.names,
+        )
+
+    def transform(self, func: Callable[[Any], Any]) -> "Ellipsoid":
+        """The set for a differentiable function of the values, by the delta method.
+
+        Parameters
+        ----------
+        func : callable
+            Takes the values as an array, in the order of `params`. Returns a number, a vector,
+            or a dict of named numbers.
+        """
+        centre = np.array(self._wald_set.estimate)
+        output = func(centre.copy())
+
+        def numbers(result: Any) -> Array:
+            values = list(result.values()) if isinstance(result, Mapping) else result
+            return np.asarray(values, dtype=float).ravel()
+
+        steps = 1e-5 * self._wald_set.errors + 1e-9 * np.abs(centre) + 1e-300
+        jacobian = np.column_stack(
+            [numbers(func(centre + step)) - numbers(func(centre - step)) for step in np.diag(steps)]
+        ) / (2 * steps)
+        if not (np.isfinite(jacobian).all() and np.isfinite(numbers(output)).all()):
+            raise OptionError("func must be finite and differentiable at the estimate.")
+        named = isinstance(output, Mapping | pd.Series)
+        names = list(map(str, output.keys())) if named else [f"g{j}" for j in range(len(jacobian))]
+        inference = self._wald_set.reported.mapped(numbers(output), jacobian, names)
+        return Ellipsoid(
+            self._wald_set.sibling(inference), f"Function of: {self.title}", self._origin
+        )
+
+    def summary(self) -> Summary:
+        """The values with their errors, tests and intervals, and what they cover."""
+        summary = super().summary()
+        table = summary.table
+        table["std err"], table["t"] = self.bse.to_numpy(), self.tvalues.to_numpy()
+        return replace(
+            summary, table=table[["estimate", "std err", "t", "p-value", "lower", "upper"]]
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The ellipse and its axes for two values; otherwise a forest plot."""
+        if len(self._wald_set.names) != 2:
+            return self.plot_intervals(ax)
+        ax = plots.canvas(ax, *self._wald_set.names)
+        centre = self._wald_set.inference.estimate
+        spread, turn = np.linalg.eigh(self._wald_set.inference.covariance)
+        half_axes = self._wald_set.radius() * np.sqrt(np.maximum(spread, 0))[:, None] * turn.T
+        outline = self._wald_set.forward(centre + plots.circle() @ half_axes).T
+        ax.fill(*outline, color=plots.SKY, alpha=0.4, label=f"{percent(self.level)} set")
+        for half, label in zip(half_axes, ["axes", None], strict=True):
+            line = self._wald_set.forward(centre + np.linspace(-1, 1, 21)[:, None] * half)
+            ax.plot(*line.T, color=plots.BLUE, linewidth=1, label=label)
+        ax.plot(*self._wald_set.estimate, "o", color=plots.VERMILION, label="estimate")
+        plots.legend(ax)
+        return ax

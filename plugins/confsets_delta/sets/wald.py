@@ -1,0 +1,173 @@
+"""The Wald set of an estimate and its covariance."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from confsets import limits, seeds
+from confsets.core.check import Check
+from confsets.core.confidence_set import ConfidenceSet
+from confsets.toolkit import Array, one_thread
+from confsets_delta.inference import Inference
+from confsets_delta.sets import quantiles
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The ellipsoid in its own coordinates. Rows of `whitener` give unit variance."""
+
+    whitener: Array
+    dimension: float
+    df: float
+
+    @classmethod
+    def of(cls, inference: Inference) -> "Shape":
+        limits.enforce(
+            "values in a joint set",
+            len(inference.estimate),
+            "Use conf_int(simultaneous=True), which has no such limit.",
+        )
+        # On the scale of correlations, flatness does not depend on the values' units.
+        errors = np.sqrt(inference.variance)
+        errors = np.where(errors > 0, errors, 1e-12 * np.maximum(np.abs(inference.estimate), 1e-99))
+        spread, turn = np.linalg.eigh(inference.covariance / np.outer(errors, errors))
+        floor = inference.resolution * max(spread[-1], 1.0)
+        whitener = turn.T / errors / np.sqrt(np.maximum(spread, floor))[:, None]
+        dimension = max(float(np.clip(spread / floor, 0, 1).sum()), 1.0)
+        resolved = whitener[spread >= min(floor, spread[-1])]
+        return cls(whitener, dimension, inference.df.mapped(resolved).joint())
+
+    def pvalue(self, gaps: Array) -> Array:
+        finite = np.isfinite(gaps).all(axis=1)
+        distances = np.full(len(gaps), np.inf)
+        with np.errstate(over="ignore"):
+            distances[finite] = ((gaps[finite] @ self.whitener.T) ** 2).sum(axis=1)
+        return quantiles.distance_pvalue(distances, self.dimension, self.df)
+
+
+class WaldSet(ConfidenceSet):
+    """The ellipsoid {v: (v - ψ̂)ᵀΣ⁻¹(v - ψ̂) ≤ c}, on the inference's own scale.
+
+    The inference may be a function that gives it, which is then called at first use.
+    """
+
+    method = "Wald tests on the fit's covariance. They are asymptotic, not exact."
+
+    def __init__(
+        self,
+        inference: Inference | Callable[[], Inference],
+        alpha: float,
+        seed: int,
+        fit_checks: Sequence[Check],
+    ) -> None:
+        self._given, self.alpha, self.seed, self.fit_checks = inference, alpha, seed, fit_checks
+        self.level = 1 - alpha
+
+    def sibling(self, inference: Inference, alpha: float | None = None) -> "WaldSet":
+        """The set of another functional of the same fit."""
+        return WaldSet(inference, alpha or self.alpha, self.seed, self.fit_checks)
+
+    @cached_property
+    def inference(self) -> Inference:
+        return self._given() if callable(self._given) else self._given
+
+    @cached_property
+    def names(self) -> list[str]:  # type: ignore[override]
+        return list(self.inference.names)
+
+    @property
+    def checks(self) -> Sequence[Check]:  # type: ignore[override]
+        return [*self.fit_checks, *self.inference.checks]
+
+    @cached_property
+    def _shape(self) -> Shape:
+        return Shape.of(self.inference)
+
+    @cached_property
+    def dof(self) -> Array | float:
+        with one_thread():
+            return self.inference.df.each()
+
+    @cached_property
+    def _largest(self) -> Array:
+        return quantiles.largest_deviations(self.inference, seeds.stream(self.seed, "band"))
+
+    @cached_property
+    def reported(self) -> Inference:
+        """The delta method's view of the values on their reported scale."""
+        inference = self.inference
+        if (scale := inference.scale) is None:
+            return inference
+        slopes = np.diag(scale.slope(inference.estimate))
+        return inference.mapped(scale.forward(inference.estimate), slopes, inference.names)
+
+    def forward(self, values: Array) -> Array:
+        scale = self.inference.scale
+        return values if scale is None else scale.forward(values)
+
+    def _gaps(self, values: Array) -> Array:
+        if (scale := self.inference.scale) is not None:
+            with np.errstate(all="ignore"):
+                values = scale.backward(values)
+        return np.asarray(values - self.inference.estimate)
+
+    @property
+    def estimate(self) -> Array:  # type: ignore[override]
+        return self.forward(self.inference.estimate)
+
+    @property
+    def errors(self) -> Array:
+        inference = self.inference
+        slopes = 1.0 if inference.scale is None else inference.scale.slope(inference.estimate)
+        return np.asarray(slopes * np.sqrt(inference.variance))
+
+    def pvalue(self, values: Array) -> Array:
+        return self._shape.pvalue(self._gaps(values))
+
+    def contains(self, values: Array) -> Array:
+        return self.pvalue(values) >= self.alpha
+
+    def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
+        alpha = alpha or self.alpha
+        if simultaneous:
+            alpha = quantiles.pointwise_alpha(alpha, self._largest, len(self.inference.estimate))
+        return self.forward(_intervals(self.inference, alpha, self.dof))
+
+    def pvalues(self) -> Array:
+        inference = self.inference
+        if inference.scale is not None and not inference.scale.regular_at_zero:
+            return np.full(len(self.names), np.nan)
+        gaps = self._gaps(np.zeros(len(self.names)))
+        return quantiles.t_pvalue(gaps, np.sqrt(inference.variance), self.dof)
+
+    def _combined(self, matrix: Array) -> Inference:
+        return self.reported.mapped(matrix @ self.estimate, matrix, [])
+
+    def test_each(self, matrix: Array, targets: Array, alpha: float | None) -> Array:
+        combined = self._combined(matrix)
+        df = combined.df.each()
+        pvalues = quantiles.t_pvalue(combined.estimate - targets, np.sqrt(combined.variance), df)
+        if (scale := self.inference.scale) is not None and not scale.regular_at_zero:
+            pvalues[targets == 0] = np.nan
+        bounds = _intervals(combined, alpha or self.alpha, df)
+        return np.column_stack([combined.estimate, bounds, pvalues])
+
+    def test_jointly(self, matrix: Array, targets: Array) -> float:
+        combined = self._combined(matrix)
+        return float(Shape.of(combined).pvalue((combined.estimate - targets)[None])[0])
+
+    def radius(self) -> float:
+        shape = self._shape
+        return float(quantiles.radius_squared(self.alpha, shape.dimension, shape.df) ** 0.5)
+
+    def axes(self) -> tuple[Array, Array]:
+        radius = self.radius()
+        spread, turn = np.linalg.eigh(self.reported.covariance)
+        return radius * np.sqrt(np.maximum(spread, 0)), turn.T
+
+
+def _intervals(inference: Inference, alpha: float, df: Array | float) -> Array:
+    half = quantiles.t_quantile(alpha, df) * np.sqrt(inference.variance)
+    return np.column_stack([inference.estimate - half, inference.estimate + half])

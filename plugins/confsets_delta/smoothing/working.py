@@ -1,0 +1,113 @@
+"""The weighted least-squares problem that stands in for a loss near a pilot fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from confsets.toolkit import Array
+from confsets_delta import solver
+from confsets_delta.design.cells import Cells
+from confsets_delta.design.rows import Features, Rows
+from confsets_delta.linalg import solve_with
+from confsets_delta.loss import LossFunction
+
+# With fewer distinct inputs than this, the noise is also measured among rows that share one.
+FEW_POINTS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Working:
+    """Weighted responses at a few points.
+
+    Attributes
+    ----------
+    noise : float or None
+        The variance at unit weight, if it is known.
+    within : (float, float)
+        A sum of squares that the points' means leave out, and its degrees of freedom.
+    groups, correlation
+        Clusters, and the variance of their random intercepts over the noise.
+    """
+
+    points: Array
+    weights: Array
+    response: Array
+    intercept: bool
+    noise: float | None = None
+    within: tuple[float, float] = (0.0, 0.0)
+    groups: Array | None = None
+    correlation: float = 0.0
+
+    @cached_property
+    def _clusters(self) -> tuple[Array, Array, float]:
+        from scipy.sparse import csr_array
+
+        assert self.groups is not None
+        members = csr_array((np.sqrt(self.weights), (self.groups, np.arange(len(self.groups)))))
+        totals = np.bincount(self.groups, self.weights)
+        inflation = 1 + self.correlation * totals
+        return members, (1 - inflation**-0.5) / totals, float(np.log(inflation).sum())
+
+    def _decorrelated(self, values: Array) -> Array:
+        if not self.correlation:
+            return values
+        members, shrinkage, _ = self._clusters
+        return np.asarray(values - members.T @ (shrinkage[:, None] * (members @ values)))
+
+    @cached_property
+    def _constant(self) -> Array:
+        return self._decorrelated(np.sqrt(self.weights)[:, None])[:, 0]
+
+    @cached_property
+    def information(self) -> float:
+        """The precision of the mean of all the responses, at unit noise."""
+        return float(self._constant @ self._constant)
+
+    @property
+    def log_determinant(self) -> float:
+        clusters = self._clusters[2] if self.correlation else 0.0
+        return clusters + self.intercept * float(np.log(self.information))
+
+    def whitened(self, values: Array) -> Array:
+        """(q, k) values in coordinates where the noise is white and the intercept is gone."""
+        values = self._decorrelated(values * np.sqrt(self.weights)[:, None])
+        if self.intercept:
+            values -= self._constant[:, None] * (self._constant @ values / self.information)
+        return values
+
+    def whitened_back(self, values: Array) -> Array:
+        """The transpose of `whitened`, for values that are already free of the intercept."""
+        return np.asarray(self._decorrelated(values) * np.sqrt(self.weights)[:, None])
+
+    def coef(self, features: Features, ridge: float) -> Array:
+        """This problem's solution, a start for the real one."""
+        rows = Rows(features, self.points).remember()
+        root = solver.hessian_root(rows, self.weights, ridge)
+        return solve_with(root, rows.project(self.weights * self.response))
+
+
+def quadratic(loss: LossFunction, y: Array, weights: Array, fitted: Array) -> tuple[Array, Array]:
+    """Each row's weight and response in the least-squares problem that behaves alike nearby."""
+    first, second = loss.derivatives(y, fitted)
+    if loss.exponential_family:
+        second = np.maximum(second, 1e-8 * second.max())
+    else:  # a row's own curvature can vanish; the average is what governs the estimate
+        second = np.average(second, weights=weights)
+        if not second > 0:
+            raise solver.stuck(loss)
+    return weights * second, fitted - first / second
+
+
+def pooled(
+    loss: LossFunction, curvature: Array, response: Array, cells: Cells, intercept: bool
+) -> Working:
+    """The rows' problem, with one point a cell."""
+    totals = cells.sums(curvature)
+    means = response[0] + cells.sums(curvature * (response - response[0])) / totals
+    within = 0.0, 0.0
+    if len(totals) < FEW_POINTS:
+        squares = float(curvature @ (response - means[cells.place]) ** 2)
+        within = squares, cells.counts.sum() - len(totals)
+    known = 1.0 if loss.exact_variance else None
+    return Working(cells.points, totals, means, intercept, known, within, cells.groups)

@@ -1,0 +1,1 @@
+"""The links and distributions that both models build their families from."""

@@ -1,0 +1,1 @@
+"""The exact test of predicted probabilities."""

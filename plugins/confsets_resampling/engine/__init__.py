@@ -1,0 +1,1 @@
+"""Label sets, and their scores under many candidates."""

@@ -1,0 +1,1 @@
+"""Maximum likelihood, its penalised form, and separation."""

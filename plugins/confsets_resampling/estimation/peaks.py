@@ -1,0 +1,60 @@
+"""The peaks of a likelihood that may have several, as a nonlinear family's can."""
+
+import numpy as np
+
+from confsets.core.candidate import Candidate
+from confsets.toolkit import Array, blocks, progress
+from confsets_families.distributions import BERNOULLI
+from confsets_resampling.engine.scoring import admitted
+from confsets_resampling.estimation import likelihood
+
+DRAWS = 2000
+CLIMBS = 12
+MOST_PEAKS = 5
+
+
+def find(model: Candidate, y: Array) -> list[Array]:
+    """Penalised estimates at the highest peak and at each rival, the highest first."""
+    first = likelihood.maximise(model, y, model.theta, pull=1)[0]
+    if model.family.linear_columns(model.X) is not None:
+        return [first]
+    draws = _scattered(model)
+    starts = draws[np.argsort(-_heights(model, y, draws), kind="stable")[:CLIMBS]]
+    climbs = progress(starts, "looking for other peaks")
+    tops = np.array([first, *(likelihood.maximise(model, y, start, pull=1)[0] for start in climbs)])
+    heights = _heights(model, y, tops)
+    peaks: list[Array] = []
+    # The truth is all but never this far below the top.
+    for j in np.argsort(-heights.round(3), kind="stable"):
+        if heights[j] > heights.max() - 8 - len(first) and not any(
+            _joined(model, y, tops[j], peak) for peak in peaks
+        ):
+            peaks.append(tops[j])
+    return peaks[:MOST_PEAKS] or [first]
+
+
+def _scattered(model: Candidate) -> Array:
+    """Uniform between a parameter's bounds; where it has none, widely spread around its start."""
+    low, high = model.family.bounds(model.X)
+    shares = np.random.default_rng(0).random((DRAWS, len(low)))
+    spread = model.theta + np.where(model.theta, abs(model.theta), 1) * np.tan(
+        np.pi * (shares - 0.5)
+    )
+    boxed = np.isfinite(high - low)
+    spread[:, boxed] = low[boxed] + (high - low)[boxed] * shares[:, boxed]
+    return np.asarray(spread)
+
+
+def _heights(model: Candidate, y: Array, thetas: Array) -> Array:
+    heights = np.full(len(thetas), -np.inf)
+    for part in blocks(len(thetas), len(y)):
+        keep, candidates = admitted(model, thetas[part])
+        if keep.any():
+            heights[part][keep] = BERNOULLI.log_density(y, candidates.prob).sum(axis=1)
+    return heights
+
+
+def _joined(model: Candidate, y: Array, lower: Array, higher: Array) -> bool:
+    """Whether no valley lies on the line between two tops."""
+    heights = _heights(model, y, np.linspace(lower, higher, 24))
+    return bool(heights.min() > heights[0] - 0.5)

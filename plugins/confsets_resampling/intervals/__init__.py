@@ -1,0 +1,1 @@
+"""Searches that project the region on a combination of the parameters."""

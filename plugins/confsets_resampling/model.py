@@ -1,0 +1,85 @@
+"""Parametric models for a binary response, with finite-sample regions."""
+
+from typing import Any
+
+import numpy as np
+
+from confsets import limits, seeds
+from confsets.data.parameters import read_alpha
+from confsets.errors import OptionError, refuse_options
+from confsets.toolkit import number
+from confsets_resampling.engine.labels import Labels, read_m, top_rank
+from confsets_resampling.intervals.region import Region
+from confsets_resampling.rank_set import RankSet
+from confsets_resampling.results import ExactResults
+from confsets_resampling.specification import Specification
+
+
+class ExactModel(Specification):
+    """A binary regression whose confidence region is exact at every sample size (Tamás 2020).
+
+    Parameters
+    ----------
+    y : (n,) array or Series
+        0/1, -1/+1, bool or two labels.
+    X : (n,) or (n, d) array, or a frame
+    family : str or ParametricFamily
+    ranker : str or Ranker
+    intercept : bool
+        Whether to put `Intercept` in front, if the family takes one and no column is constant.
+    offset : array or column name, optional
+        Added to the linear index.
+    missing : "raise" or "drop"
+    event : optional
+        The label that counts as 1; by default the later in sorted or category order.
+
+    Examples
+    --------
+    >>> res = cs.ExactModel([0, 0, 0, 1, 1, 1], [1, 2, 3, 4, 5, 6]).fit(rng=0)
+    >>> float(res.conf_int().loc["x1", "upper"])
+    inf
+    """
+
+    def fit(
+        self,
+        alpha: float | None = None,
+        m: int = 1000,
+        rng: seeds.Seed = None,
+        ranks: tuple[int, int] | None = None,
+        n_jobs: int = 1,
+        **unknown: Any,
+    ) -> ExactResults:
+        """Fix the region. Intervals and diagnostics are computed when first used.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the level, which is rounded up to a multiple of 1/m.
+        m : int
+            The number of label sets, the observed one included.
+        rng : int or Generator, optional
+            Without one a fresh seed is drawn, which the summary prints.
+        ranks : (p, q), optional
+            In place of `alpha`: accept the ranks from p to q.
+        n_jobs : int
+            joblib workers for searches and scans; the results do not depend on it.
+        """
+        refuse_options(ExactModel.fit, unknown)
+        m = read_m(m)
+        limits.enforce("labels (m times n) in an exact model", m * len(self.labels), "Lower m.")
+        if m < self.ranker.fewest_sets:
+            raise OptionError(f"This ranker needs m of at least {self.ranker.fewest_sets}.")
+        if ranks is None:
+            ranks = 1, top_rank(read_alpha(0.05 if alpha is None else alpha), m)
+        elif alpha is not None:
+            raise OptionError("Give alpha or ranks, not both: the ranks set the level.")
+        elif np.shape(ranks) != (2,):
+            raise OptionError(f"ranks must be a pair (p, q); got {ranks!r}.")
+        p = int(number("p in ranks=(p, q)", ranks[0], 0, m + 1, whole=True))
+        q = int(number("q in ranks=(p, q)", ranks[1], p - 1, m + 1, whole=True))
+        region = Region(
+            self.start,
+            Labels(self.family.distribution, self.labels, m, seeds.as_seed(rng)),
+            self.ranker,
+        )
+        return ExactResults(self, RankSet(region, self.exog_names, (p, q), n_jobs))

@@ -1,0 +1,123 @@
+"""Intervals and bands for P(Y=1 | x)."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from confsets import parallel
+from confsets.report.prediction import Prediction
+from confsets.toolkit import Array, blocks
+from confsets_resampling.families.base import IndexFamily
+from confsets_resampling.intervals.region import Region
+from confsets_resampling.intervals.search import Effort
+from confsets_resampling.rank_set import RankSet
+
+# Searches of the joint region pool what they find, so each can be short.
+POOLED = Effort(islands=3, exploring=4, refining=4, polishing=2)
+
+
+def fitted_prob(region: Region, X: Array, offset: Array) -> Array:
+    family = region.model.family
+    if isinstance(family, IndexFamily):
+        prob = family.mean(region.estimate.of(family.design(X)) + offset)
+    else:
+        prob = family.prob(region.estimate.finite[None], X)[0]
+    return np.asarray(np.clip(prob, 0, 1))
+
+
+def prob_bounds(
+    region: Region, X: Array, offset: Array, need: int, simultaneous: bool, n_jobs: int
+) -> Array:
+    """The range of P(Y=1 | x) over the region, for each row of X."""
+    family = region.model.family
+    distinct, place = np.unique(X, axis=0, return_inverse=True)
+    if not (pieces := region.pieces(need)):
+        return np.full((len(X), 2), np.nan)
+    pooled = simultaneous or not region.focuses or not isinstance(family, IndexFamily)
+    points = [piece.outline(need).edge for piece in pieces] if pooled else []
+    effort = POOLED if pooled and len(distinct) >= 10 else region.effort
+    if isinstance(family, IndexFamily):
+        design = family.design(distinct)
+        project = partial(region.project, need=need, focused=not pooled, effort=effort)
+        projections = parallel.run(project, list(design), n_jobs, "predictions")
+        bounds = np.array([projection.bounds for projection in projections])
+        if pooled:
+            cloud = np.vstack(points + [projection.points for projection in projections])
+            for part in blocks(len(cloud), len(design)):
+                bounds = _widened(bounds, cloud[part] @ design.T)
+        return np.clip(family.mean(bounds[place.ravel()] + offset[:, None]), 0, 1)
+    for piece in pieces:
+        search = partial(_extreme_thetas, piece, need, effort)
+        points += parallel.run(search, list(distinct), n_jobs, "predictions")
+    cloud = np.vstack(points)
+    bounds = np.full((len(distinct), 2), np.nan)
+    for part in blocks(len(cloud), len(distinct)):
+        bounds = _widened(bounds, family.prob(cloud[part], distinct))
+    return np.asarray(np.clip(bounds[place.ravel()], 0, 1))
+
+
+def _widened(bounds: Array, values: Array) -> Array:
+    values = np.vstack([bounds.T, values])
+    return np.column_stack([np.fmin.reduce(values), np.fmax.reduce(values)])
+
+
+def _extreme_thetas(region: Region, need: int, effort: Effort, x: Array) -> Array:
+    """The accepted θ with the lowest and highest probability at x.
+
+    No ranker can focus here: the direction would have to come from the observed labels.
+    """
+    family, probe = region.model.family, region.probe(need, None)
+    assert probe is not None
+    gradient = family.jacobian(probe.origin[None], x[None])[0, 0]
+
+    def objective(sign: float, thetas: Array) -> Array:
+        return np.asarray(sign * family.prob(thetas, x[None])[:, 0])
+
+    return np.array(
+        [region.extremes(probe, partial(objective, s), s * gradient, effort)[0] for s in (-1, 1)]
+    )
+
+
+class ExactPrediction(Prediction):
+    """P(Y=1 | x) at new inputs, with finite-sample intervals; see `Prediction`.
+
+    Examples
+    --------
+    >>> exact_fit.get_prediction({"dose": [0.0, 2.0, 4.0]}).decisions()["certain"].tolist()
+    [True, False, True]
+    """
+
+    def __init__(self, rank_set: RankSet, X: Array, offset: Array, index: pd.Index) -> None:
+        self._rank_set, self._X, self._offset, self.index = rank_set, X, offset, index
+        self.predicted_mean = fitted_prob(rank_set.region, X, offset)
+        self._found: dict[tuple[int, bool], Array] = {}
+
+    def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
+        rank_set = self._rank_set
+        key = rank_set.critical_count(alpha), simultaneous
+        if key not in self._found:
+            inputs = rank_set.region, self._X, self._offset
+            self._found[key] = prob_bounds(*inputs, *key, rank_set.n_jobs)
+        return self._found[key]
+
+    def decisions(self, alpha: float | None = None) -> pd.DataFrame:
+        """What the simultaneous band says about classifying each input.
+
+        Returns
+        -------
+        DataFrame
+            `decision` is whether the event is the likelier label at the estimate, and `certain`
+            whether the whole band agrees, so that this is the Bayes decision. `misclassification`
+            is the chance that the decision is wrong, with its bounds beside it.
+        """
+        low, high = self.conf_int(alpha, simultaneous=True).to_numpy().T
+        event = self.predicted_mean > 0.5
+        columns = {
+            "decision": event,
+            "certain": np.where(event, low > 0.5, high < 0.5),
+            "misclassification": np.where(event, 1 - self.predicted_mean, self.predicted_mean),
+            "misclassification_lower": np.where(event, 1 - high, low),
+            "misclassification_upper": np.where(event, 1 - low, high),
+        }
+        return pd.DataFrame(columns, index=self.index)

@@ -1,0 +1,110 @@
+"""The region of a rank test as a confidence set. Each search is made when first needed."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from confsets import parallel
+from confsets.core.check import Check
+from confsets.core.confidence_set import ConfidenceSet
+from confsets.toolkit import Array, blocks, progress
+from confsets_resampling import diagnostics
+from confsets_resampling.engine.labels import top_rank
+from confsets_resampling.intervals.combination import Interval, interval
+from confsets_resampling.intervals.region import Region
+
+
+class RankSet(ConfidenceSet):
+    """The θ at which the observed labels rank between `ranks`."""
+
+    method = (
+        "Finite-sample rank tests, not Wald tests: each p-value is the largest that a numerical "
+        "search finds under the null hypothesis."
+    )
+
+    def __init__(
+        self, region: Region, names: Sequence[str], ranks: tuple[int, int], n_jobs: int
+    ) -> None:
+        self.region, self.names, self.ranks, self.n_jobs = region, names, ranks, n_jobs
+        self.m = region.labels.m
+        self.level = (ranks[1] - ranks[0] + 1) / self.m
+        self._unit = np.eye(len(names))
+        self._tables: dict[int, list[Interval]] = {}
+        self._projections: dict[int, Array] = {}
+
+    def critical_count(self, alpha: float | None) -> int:
+        """How many label sets must score as badly as the observed one, for a search to accept."""
+        return self.m + 1 - (self.ranks[1] if alpha is None else top_rank(alpha, self.m))
+
+    @cached_property
+    def estimate(self) -> Array:  # type: ignore[override]
+        return self.region.estimate.params
+
+    def ranks_of(self, thetas: Array, n_jobs: int = 1) -> Array:
+        """The rank of each θ, or m + 1 where the family does not admit it."""
+        return _ranks(self.region, thetas, n_jobs)
+
+    def accepts(self, ranks: Array) -> Array:
+        return np.asarray((self.ranks[0] <= ranks) & (ranks <= self.ranks[1]))
+
+    def contains(self, values: Array) -> Array:
+        return self.accepts(self.ranks_of(values))
+
+    def pvalue(self, values: Array) -> Array:
+        return np.asarray((self.m + 1 - self.ranks_of(values)) / self.m)
+
+    def _intervals(self, matrix: Array, targets: Array, need: int, n_jobs: int) -> list[Interval]:
+        self.region.warm_up(need)
+        hypotheses = list(zip(matrix, targets, strict=True))
+        return parallel.run(partial(interval, self.region, need), hypotheses, n_jobs, "intervals")
+
+    def _table(self, need: int, n_jobs: int | None = None) -> list[Interval]:
+        if need not in self._tables:
+            zeros = np.zeros(len(self._unit))
+            self._tables[need] = self._intervals(self._unit, zeros, need, n_jobs or self.n_jobs)
+        return self._tables[need]
+
+    def bounds(self, alpha: float | None, simultaneous: bool, n_jobs: int | None = None) -> Array:
+        need, region = self.critical_count(alpha), self.region
+        if not (simultaneous and region.focuses):
+            return np.array([row.bounds for row in self._table(need, n_jobs)])
+        if need not in self._projections:
+            region.warm_up(need)
+            project = partial(region.project, need=need, focused=False)
+            found = parallel.run(project, list(self._unit), n_jobs or self.n_jobs, "intervals")
+            self._projections[need] = np.array([projection.bounds for projection in found])
+        return self._projections[need]
+
+    def pvalues(self) -> Array:
+        return np.array([row.pvalue for row in self._table(self.critical_count(None))])
+
+    def test_each(self, matrix: Array, targets: Array, alpha: float | None) -> Array:
+        rows = self._intervals(matrix, targets, self.critical_count(alpha), self.n_jobs)
+        found = [[*row.bounds, row.pvalue] for row in rows]
+        return np.column_stack([self.region.estimate.of(matrix), found])
+
+    def test_jointly(self, matrix: Array, targets: Array) -> float:
+        hints = self.region.centre[0][None]
+        return self.region.support(matrix, targets, self.critical_count(None), hints) / self.m
+
+    def axes(self) -> tuple[Array, Array]:
+        return self.region.axes(self.critical_count(None))
+
+    @cached_property
+    def checks(self) -> Sequence[Check]:  # type: ignore[override]
+        from scipy.special import ndtri
+
+        estimate, need = self.region.estimate, self.critical_count(None)
+        half = ndtri((1 + self.level) / 2) * estimate.errors
+        wald = estimate.finite[:, None] + np.outer(half, [-1, 1])
+        return diagnostics.checks(self.region, need, self.names, self._table(need), wald)
+
+
+def _ranks(region: Region, thetas: Array, n_jobs: int = 1) -> Array:
+    if n_jobs != 1:
+        parts = [thetas[part] for part in blocks(len(thetas), 1, max(1, len(thetas) // 32))]
+        return np.concatenate(parallel.run(partial(_ranks, region), parts, n_jobs, "scanning"))
+    engine = region.engine()
+    parts = [thetas[part] for part in blocks(len(thetas), 1, engine.batch)]
+    return np.concatenate([np.empty(0, int), *map(engine.ranks, progress(parts, "scanning"))])

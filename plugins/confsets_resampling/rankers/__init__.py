@@ -1,0 +1,1 @@
+"""The thesis's Algorithms I to IV, the score, and a ranker for calibration."""

@@ -1,0 +1,140 @@
+"""The likelihood score, standardised at the candidate."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from confsets.core.candidate import Candidate
+from confsets.core.ranker import Ranker
+from confsets.toolkit import Array, compiled, read_only
+from confsets_resampling.families.base import IndexFamily, ParametricFamily
+from confsets_resampling.rankers.base import QuadraticRanker, ResidualRanker
+from confsets_resampling.rankers.geometry import orthonormal
+
+# Added to each variance. Under separation the information becomes singular, and a search would
+# otherwise exploit the rounding noise.
+RIDGE = 1e-10
+# The weight of the other directions in a focused score. Smaller gives a narrower region along the
+# focus but a longer one elsewhere, over which the threshold wanders more.
+NUISANCE = 0.07
+
+
+class Score(Ranker):
+    """Q = uᵀI⁻¹u, with the likelihood score u and the information I at the candidate.
+
+    Focused on a direction, it is T + w(Q - T), where T is the part of Q along that direction.
+    """
+
+    def bind(self, family: ParametricFamily, X: Array) -> Ranker:
+        if not isinstance(family, IndexFamily):
+            sufficient = family.sufficient(X)
+            return MovingScore() if sufficient is None else FixedScore(orthonormal(sufficient)[0])
+        columns, basis = orthonormal(family.design(X))
+        return FixedScore(columns, basis) if family.log_odds else MovingScore(basis)
+
+    def scores(self, labels: Array, candidate: Candidate) -> Array:
+        return self.bind(candidate.family, candidate.X).scores(labels, candidate)
+
+
+@dataclass(frozen=True, eq=False)
+class FixedScore(QuadraticRanker):
+    """Where the log-odds are linear in fixed columns, the score is their sum against y - p.
+
+    `basis` maps the columns' coefficients to θ, if that map is linear.
+    """
+
+    columns: Array
+    basis: Array | None = None
+    directions: Array | None = None
+
+    def features(self, X: Array) -> Array:
+        return self.columns
+
+    def focus(self, direction: Array) -> Ranker:
+        if self.basis is None:
+            return MovingScore().focus(direction)
+        return replace(self, directions=np.atleast_2d(direction) @ self.basis)
+
+    def metric(self, candidates: Candidate) -> Array:
+        columns = np.ascontiguousarray(self.columns.T)[None]
+        return _metric(columns, candidates.prob, self.directions)
+
+
+@dataclass(frozen=True, eq=False)
+class MovingScore(ResidualRanker):
+    """In general the score weighs y - p by ∂p/∂θ / p(1 - p). `basis` only aids the rounding."""
+
+    basis: Array | None = None
+    directions: Array | None = None
+
+    def focus(self, direction: Array) -> Ranker:
+        directions = np.atleast_2d(direction)
+        return replace(
+            self, directions=directions if self.basis is None else directions @ self.basis
+        )
+
+    def weights(self, candidates: Candidate) -> Array:
+        prob = candidates.prob
+        variance = candidates.family.distribution.variance(prob)
+        sure = variance < RIDGE
+        with np.errstate(all="ignore"):
+            ratios = candidates.jacobian / np.where(sure, np.inf, variance)[:, :, None]
+        if not np.isfinite(ratios.sum()):
+            ratios = np.nan_to_num(ratios, posinf=0, neginf=0)
+        if self.basis is not None:
+            ratios = ratios @ self.basis
+        metric = _metric(np.ascontiguousarray(ratios.swapaxes(1, 2)), prob, self.directions)
+        weights: Array = ratios @ metric.swapaxes(1, 2)
+        if not sure.any():
+            return weights
+        # There the ratio is lost to rounding, but a label against the odds must still count.
+        alarm = np.where(sure, np.where(prob < 0.5, 1.0, -1.0), 0.0) / np.sqrt(RIDGE)
+        return np.concatenate([weights, alarm[:, :, None]], axis=2)
+
+
+def _metric(columns: Array, prob: Array, directions: Array | None) -> Array:
+    """For each candidate, the map that whitens the score and shrinks it off the focus."""
+    k = columns.shape[1]
+    whiteners = np.zeros((len(prob), k, k))
+    _whiten(columns, read_only(prob), whiteners)
+    if directions is None:
+        return whiteners
+    along = whiteners @ directions.T
+    if len(directions) == 1:
+        along /= np.sqrt((along**2).sum(axis=1, keepdims=True))
+    else:
+        along = np.linalg.qr(along)[0]
+    # One row for the focus and a triangle for all of Q take half the work of a full matrix.
+    focused = np.sqrt(1 - NUISANCE) * along.swapaxes(1, 2) @ whiteners
+    return np.concatenate([focused, np.sqrt(NUISANCE) * whiteners], axis=1)
+
+
+@compiled
+def _whiten(columns: Array, prob: Array, whiteners: Array) -> None:
+    """Invert the Cholesky factor of each information. `columns` is (1 or G, k, n)."""
+    _, k, n = columns.shape
+    root, variance, weighted = np.empty((k, k)), np.empty(n), np.empty(n)
+    for g in range(len(prob)):
+        own = g if len(columns) > 1 else 0
+        for j in range(n):
+            variance[j] = prob[g, j] * (1 - prob[g, j]) + RIDGE
+        for a in range(k):
+            for j in range(n):
+                weighted[j] = variance[j] * columns[own, a, j]
+            for b in range(a + 1):
+                entry = 0.0
+                for j in range(n):
+                    entry += weighted[j] * columns[own, b, j]
+                left = entry
+                for c in range(b):
+                    left -= root[a, c] * root[b, c]
+                if b < a:
+                    root[a, b] = left / root[b, b]
+                else:
+                    root[a, a] = np.sqrt(max(left, 1e-13 * entry, 1e-100))
+            whiteners[g, a, a] = 1 / root[a, a]
+            for b in range(a):
+                total = 0.0
+                for c in range(b, a):
+                    total -= root[a, c] * whiteners[g, c, b]
+                whiteners[g, a, b] = total / root[a, a]

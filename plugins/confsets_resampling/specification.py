@@ -1,0 +1,127 @@
+"""An exact model before it is fitted: its data, its family and its parameters."""
+
+from typing import Any
+
+import numpy as np
+
+from confsets import limits
+from confsets.core import registry
+from confsets.core.candidate import Candidate
+from confsets.core.ranker import Ranker
+from confsets.data import columns, tables
+from confsets.data.model import Model
+from confsets.data.source import Request, Source
+from confsets.errors import DataError, PluginError, listed, refuse_options
+from confsets.toolkit import Array
+from confsets_resampling.engine.scoring import admitted
+from confsets_resampling.families.base import IndexFamily, ParametricFamily
+
+
+class Specification(Model):
+    """All of `ExactModel` but `fit`, which its results need too."""
+
+    def __init__(
+        self,
+        y: Any,
+        X: Any,
+        family: str | ParametricFamily = "logit",
+        ranker: str | Ranker = "score",
+        *,
+        intercept: bool = True,
+        offset: Any = None,
+        missing: str = "raise",
+        event: Any = None,
+        **unknown: Any,
+    ) -> None:
+        refuse_options(Specification, unknown)
+        self.family: ParametricFamily = registry.resolve("family", ParametricFamily, family)
+        self.ranker: Ranker = registry.resolve("ranker", Ranker, ranker)
+        source = X if isinstance(X, Source) else Source.of_arrays(y, X)
+        if source.formula:
+            intercept = source.formula.intercept = source.formula.intercept and intercept
+        self.sample = sample = source.read(Request(missing, event, True, extras={"offset": offset}))
+        self._offset_column = offset if isinstance(offset, str) else None
+        limits.enforce("trials in an exact model", sample.nobs, "Wald intervals serve that many.")
+
+        constant = (np.ptp(sample.X, axis=0) == 0) & (sample.X[0] != 0)
+        supplied = source.formula is None and constant.any()
+        self._prepends = bool(intercept and self.family.takes_intercept and not supplied)
+        inputs = ["Intercept"] * self._prepends + sample.design.names
+        self.exog_names = [str(name) for name in self.family.names(inputs)]
+        self._require_parameters()
+        self.terms = {name: [j] for j, name in enumerate(self.exog_names)}
+        if self.exog_names == inputs:
+            self.terms = {"Intercept": [0]} if self._prepends else {}
+            for term in sample.design.terms:
+                if term.columns:
+                    self.terms[term.name] = [j + self._prepends for j in term.columns]
+
+        if sample.weights is not None:
+            sample = sample.take(np.repeat(np.arange(len(sample.y)), sample.weights.astype(int)))
+        self.labels, X = sample.y, self._with_intercept(sample.X)
+        X.flags.writeable = False
+        start = np.asarray(self.family.start(X), dtype=float)
+        self.start = Candidate(start, X, self.family, sample.offset)
+        self._require_identified()
+
+    def _require_parameters(self) -> None:
+        names = self.exog_names
+        if not names:
+            raise DataError("The model has no parameters: give it an input or an intercept.")
+        limits.enforce("parameters in an exact model", len(names), "Drop or merge inputs.")
+        if len(set(names)) < len(names):
+            repeated = {name for name in names if names.count(name) > 1}
+            raise DataError(f"Two parameters are named {listed(repeated)}. Rename the column.")
+
+    def _require_identified(self) -> None:
+        start, family = self.start, self.family
+        if start.theta.shape != (len(self.exog_names),):
+            raise PluginError("The family's start must have one value for each of its parameters.")
+        if not admitted(start, start.theta[None])[0][0]:
+            raise PluginError(
+                f"At its start {start.theta}, the family gives NaN or a probability outside "
+                "[0, 1], or is out of bounds. Choose another start."
+            )
+        if not isinstance(family, IndexFamily):
+            return
+        design = family.design(start.X)
+        sizes = np.linalg.norm(design, axis=0)
+        triangle = np.linalg.qr(design / np.where(sizes > 0, sizes, 1), mode="r")
+        _, spread, turn = np.linalg.svd(triangle)
+        lost = turn[np.count_nonzero(spread > 1e-10) :]
+        if len(lost):
+            aliased = np.array(self.exog_names)[np.abs(lost).max(axis=0) > 1e-6]
+            few = f" There are only {len(design)} rows." * (len(design) < len(turn))
+            raise DataError(
+                f"The columns {listed(aliased)} are aliased: one is constant or a combination of "
+                f"the others, so the data cannot tell their coefficients apart. Drop {len(lost)} "
+                f"of them.{few}"
+            )
+
+    def _with_intercept(self, X: Array) -> Array:
+        return np.column_stack([np.ones(len(X)), X]) if self._prepends else X
+
+    def inputs(self, new: Any) -> Array:
+        """New data as the matrix that the family sees."""
+        return self._with_intercept(self.sample.design.encode(new))
+
+    def offsets(self, new: Any, offset: Any) -> Array:
+        """The offset for each row of new data."""
+        frame = self.sample.design.frame(new)
+        if offset is None and self._offset_column in frame.columns:
+            offset = self._offset_column
+        if (offset is None) != (self.sample.offset is None):
+            state = "has no offset" if offset is not None else "has an offset, so pass offset="
+            raise DataError(f"The model {state}: predictions must match it.")
+        if offset is None:
+            return np.zeros(len(frame))
+        if np.ndim(offset) == 0 and not isinstance(offset, str):
+            offset = np.full(len(frame), offset)
+        source = Source(frame, True, tables.has_index(new))
+        return columns.as_numbers(source.column(offset, "offset"))
+
+    def own_rows(self) -> tuple[Array, Array]:
+        """The inputs and offsets of the rows used; a row of counts appears once."""
+        sample = self.sample.own_rows()
+        offset = np.zeros(len(sample.y)) if sample.offset is None else sample.offset
+        return self._with_intercept(sample.X), offset

@@ -1,1 +1,0 @@
-"""Ellipsoids for functionals of regularized kernel fits."""

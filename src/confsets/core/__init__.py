@@ -1,0 +1,1 @@
+"""The hooks, and the contracts that all methods share."""

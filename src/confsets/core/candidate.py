@@ -1,0 +1,76 @@
+"""What a ranker is told about the model under test."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from confsets.errors import PluginError
+from confsets.toolkit import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One parameter vector of a family, or a stack of G of them, at the sample's inputs.
+
+    For a stack, every array but `X` and `offset` has a leading axis of length G.
+
+    Attributes
+    ----------
+    theta : (k,) array
+    X : (n, d) array
+        The inputs, with the intercept if the family has one.
+    family : ParametricFamily
+    offset : (n,) array or None
+
+    Examples
+    --------
+    >>> cs.Candidate(np.zeros(1), np.ones((2, 1)), cs.family("logit")).prob
+    array([0.5, 0.5])
+    """
+
+    theta: Array
+    X: Array
+    family: Any
+    offset: Array | None = None
+
+    @cached_property
+    def prob(self) -> Array:
+        """P(Y=1 | x) at the sample's inputs, shape (n,)."""
+        prob = self._prob(self.family.with_offset(self.offset), self.X)
+        prob.flags.writeable = False
+        return prob
+
+    def prob_at(self, X: Array) -> Array:
+        """P(Y=1 | x) at other inputs, laid out like `X`, with no offset."""
+        return self._prob(self.family, X)
+
+    def _prob(self, family: Any, X: Array) -> Array:
+        thetas = np.atleast_2d(self.theta)
+        prob = np.asarray(family.prob(thetas, X), dtype=float)
+        if prob.shape != (len(thetas), len(X)):
+            raise PluginError(
+                f"The family {type(self.family).__name__} must give one probability for each "
+                f"candidate and row, shape {(len(thetas), len(X))}; it gave {prob.shape}."
+            )
+        return self._like_theta(prob)
+
+    @cached_property
+    def jacobian(self) -> Array:
+        """∂prob/∂θ, shape (n, k)."""
+        family = self.family.with_offset(self.offset)
+        return self._like_theta(family.jacobian(np.atleast_2d(self.theta), self.X))
+
+    def __getitem__(self, rows: int | slice | Array) -> "Candidate":
+        """Some of a stack's candidates."""
+        part = Candidate(self.theta[rows], self.X, self.family, self.offset)
+        vars(part)["prob"] = self.prob[rows]
+        return part
+
+    def stacked(self) -> "Candidate":
+        """A single candidate as a stack of one."""
+        return self[np.newaxis]  # type: ignore[index]
+
+    def _like_theta(self, stack: Array) -> Array:
+        return stack.reshape(self.theta.shape[:-1] + stack.shape[1:])

@@ -1,0 +1,58 @@
+"""What a method supplies, for `Results` to label, tabulate and draw."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from confsets.core.check import Check
+from confsets.toolkit import Array
+
+
+class ConfidenceSet(ABC):
+    """A confidence set for k parameters, in plain arrays. An `alpha` of None is the set's own.
+
+    Attributes
+    ----------
+    level : float
+    method : str
+        A sentence on how it tests.
+    names : sequence of str
+    estimate : (k,) array
+    checks : sequence of Check
+    """
+
+    level: float
+    method: str
+    names: Sequence[str]
+    estimate: Array
+    checks: Sequence[Check]
+
+    @abstractmethod
+    def pvalue(self, values: Array) -> Array:
+        """The p-value of each row of a (G, k) stack."""
+
+    def contains(self, values: Array) -> Array:
+        """Whether the set holds each row of a (G, k) stack."""
+        return self.pvalue(values) >= 1 - self.level
+
+    @abstractmethod
+    def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
+        """The (k, 2) intervals."""
+
+    @abstractmethod
+    def test_each(self, matrix: Array, targets: Array, alpha: float | None) -> Array:
+        """For each row of matrix @ θ = targets: the estimate, the two bounds and the p-value."""
+
+    def pvalues(self) -> Array:
+        """Each parameter's p-value against zero."""
+        count = len(self.names)
+        return self.test_each(np.eye(count), np.zeros(count), None)[:, -1]
+
+    @abstractmethod
+    def test_jointly(self, matrix: Array, targets: Array) -> float:
+        """The p-value of matrix @ θ = targets."""
+
+    @abstractmethod
+    def axes(self) -> tuple[Array, Array]:
+        """The half-lengths of the ellipsoid that describes it, and its unit directions as rows."""

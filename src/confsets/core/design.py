@@ -1,0 +1,98 @@
+"""What a fit remembers of its inputs: the raw variables, and the terms made from them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from confsets.errors import OptionError, choice, listed
+from confsets.toolkit import Array
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A raw column: its mean or commonest level, and its range or its levels."""
+
+    typical: Any
+    span: tuple[float, float] | None = None
+    levels: tuple[Any, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Term:
+    """The columns of the matrix that one input makes, and the raw variables behind them."""
+
+    name: str
+    columns: tuple[int, ...]
+    variables: tuple[str, ...]
+    categorical: bool = False
+    reference: int = 0
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A slope along one column or, with `change`, the move of some columns between two values.
+
+    Examples
+    --------
+    >>> kernel_fit.model.sample.effects
+    [Effect(name='x', columns=(0,), change=None)]
+    """
+
+    name: str
+    columns: tuple[int, ...]
+    change: tuple[Array, Array] | None = None
+
+
+class Design(ABC):
+    """The map from raw columns to the matrix of inputs, which never holds an added intercept."""
+
+    variables: dict[str, Variable]
+    names: list[str]
+    terms: list[Term]
+
+    @abstractmethod
+    def frame(self, new: Any) -> pd.DataFrame:
+        """New data under the fit's raw column names: by name if both have names, else in order."""
+
+    @abstractmethod
+    def encode(self, new: Any) -> Array:
+        """The matrix of inputs for new data."""
+
+    @abstractmethod
+    def along(self, name: str, values: Any, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """Rows in which one column varies and the others stay at `at`, or else typical."""
+
+    def numeric(self, name: str | None) -> tuple[str, tuple[float, float]]:
+        """A numeric raw column and its range. The name may be left out if only one varies."""
+        spans = {k: v.span for k, v in self.variables.items() if v.span and v.span[0] < v.span[1]}
+        if name is None and len(spans) != 1:
+            raise OptionError(f"Name a numeric column to vary; there are: {listed(spans) or 0}.")
+        name = choice("numeric column", name or next(iter(spans)), spans)
+        return name, spans[name]
+
+
+def effects_of(design: Design, X: Array) -> list[Effect]:
+    """A slope for a number, and a first difference for a level or a column with two values.
+
+    The design must have a dummy for every level.
+    """
+    effects = []
+    for term in design.terms:
+        if term.categorical:
+            unit = np.eye(len(term.columns))
+            for position, column in enumerate(term.columns):
+                name = f"{term.name}[T.{design.names[column][len(term.name) + 1 :]}"
+                if position != term.reference:
+                    effects.append(
+                        Effect(name, term.columns, (unit[term.reference], unit[position]))
+                    )
+            continue
+        values = X[:, term.columns[0]]
+        low, high = values.min(keepdims=True), values.max(keepdims=True)
+        binary = low < high and ((values == low) | (values == high)).all()
+        effects.append(Effect(term.name, term.columns, (low, high) if binary else None))
+    return effects

@@ -1,0 +1,49 @@
+"""The ranker base class."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from confsets.core.candidate import Candidate
+from confsets.toolkit import Array
+
+
+class Ranker(ABC):
+    """Scores label sets against a candidate. Write `scores`; the rest is optional.
+
+    The region is exact for any ranker that keeps no state between calls. A ranker is never told
+    which row is the observed one.
+
+    Attributes
+    ----------
+    fewest_sets : int
+        The smallest m at which the scores mean something.
+
+    Examples
+    --------
+    >>> class Moments(cs.Ranker):
+    ...     def scores(self, labels, candidate):
+    ...         return (((labels - candidate.prob) @ candidate.X) ** 2).sum(axis=1)
+    >>> res = cs.ExactModel([0, 1, 0, 1, 1], [1, 2, 3, 4, 5], ranker=Moments()).fit(rng=0)
+    >>> res.contains([0, 0])
+    True
+    """
+
+    fewest_sets = 2
+
+    @abstractmethod
+    def scores(self, labels: Array, candidate: Candidate) -> Array:
+        """One score for each row of the read-only (m, n) 0/1 `labels`; larger is a worse fit."""
+
+    def bind(self, family: Any, X: Array) -> "Ranker":
+        """A new ranker suited to the `ParametricFamily`. Called once a fit, before `prepare`."""
+        return self
+
+    def prepare(self, X: Array, rng: np.random.Generator) -> "Ranker":
+        """A new ranker that holds whatever can be worked out from the inputs alone."""
+        return self
+
+    def focus(self, direction: Array) -> "Ranker":
+        """A new ranker whose region is narrow along a (k,) direction of θ, or a (j, k) stack."""
+        return self

@@ -1,0 +1,72 @@
+"""The guarantee: draw responses under a candidate, hide the observed ones among them, and rank."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from confsets import seeds
+from confsets.core.family import Distribution
+from confsets.toolkit import Array, blocks, progress, read_only
+
+# Scores this close are equal but for rounding. Counting more ties only widens an interval.
+TIE = 1e-7
+
+
+class RankTest:
+    """m sets of responses: the observed one, and m - 1 that follow the candidate's means.
+
+    The uniforms behind them are drawn once, so that the region is one fixed set. The observed set
+    sits at a random position and ties break by position, so under the true means its rank is
+    uniform for any function of the m sets.
+    """
+
+    def __init__(self, distribution: Distribution, y: Array, m: int, seed: int) -> None:
+        self.distribution, self.y, self.m, self.seed = distribution, y, m, seed
+        self.position = int(seeds.stream(seed, "position").integers(m))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker draws the uniforms again.
+        return type(self), (self.distribution, self.y, self.m, self.seed)
+
+    def uniform_blocks(self) -> Iterator[tuple[slice, Array]]:
+        """A few observations at a time, and their (observations, m) uniforms."""
+        rng = seeds.stream(self.seed, "labels")
+        for part in progress(blocks(len(self.y), self.m, 2**21), "resampling"):
+            yield part, rng.random((part.stop - part.start, self.m))
+
+    def _sets(self, uniforms: Array, mean: Array, part: slice) -> Array:
+        responses = self.distribution.draw(uniforms, mean[part])
+        responses[self.position] = self.y[part]
+        return responses
+
+    def stream(self, mean: Array) -> Iterator[tuple[slice, Array]]:
+        """The matrix of responses a few columns at a time."""
+        for part, uniforms in self.uniform_blocks():
+            yield part, self._sets(uniforms.T, mean, part)
+
+    @cached_property
+    def _uniforms(self) -> Array:
+        uniforms = np.empty((self.m, len(self.y)))
+        for part, block in self.uniform_blocks():
+            uniforms[:, part] = block.T
+        return uniforms
+
+    def matrix(self, mean: Array) -> Array:
+        """The read-only (m, n) responses."""
+        return read_only(self._sets(self._uniforms, mean, slice(None)))
+
+    def rank(self, scores: Array) -> Array:
+        """The observed set's rank, from 1 to m, in each row of (G, m) scores."""
+        observed = scores[:, self.position, None]
+        before = np.count_nonzero(scores[:, : self.position] <= observed, axis=1)
+        return np.asarray(
+            1 + before + np.count_nonzero(scores[:, self.position :] < observed, axis=1)
+        )
+
+    def support(self, scores: Array) -> Array:
+        """m times the p-value, with ties counted in the candidate's favour."""
+        observed = scores[:, self.position, None]
+        lowest = observed * (1 - TIE * np.sign(observed))
+        return np.asarray(np.count_nonzero(scores >= lowest, axis=1))

@@ -1,0 +1,97 @@
+"""The validated record of the data, which is all that a method sees of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from confsets.core.design import Design, Effect, effects_of
+from confsets.toolkit import Array
+
+
+@dataclass(frozen=True)
+class Response:
+    """A response's name and, if it is binary, the event that 1 stands for."""
+
+    name: str
+    event: str | None = None
+    counted: bool = False
+
+    def __str__(self) -> str:
+        return self.name if self.event is None else f"{self.name} (event: {self.event})"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Validated data. The arrays are private, read-only copies.
+
+    Attributes
+    ----------
+    y : (n,) array
+        The response; 0 or 1 if it is binary.
+    X : (n, d) array
+        The inputs, without an added intercept.
+    weights : (n,) array or None
+        How many times each row occurred.
+    groups : (n,) array or None
+        Cluster codes from 0 up.
+    rows : (n,) array or None
+        Where each row stood in the user's data, if that is not 0, 1, 2, ...
+
+    Examples
+    --------
+    >>> kernel_fit.model.sample.X.shape
+    (200, 1)
+    """
+
+    y: Array
+    X: Array
+    design: Design
+    response: Response
+    weights: Array | None = None
+    offset: Array | None = None
+    groups: Array | None = None
+    rows: Array | None = None
+    dropped: int = 0
+
+    def __post_init__(self) -> None:
+        for array in (self.y, self.X, self.weights, self.offset):
+            if array is not None:
+                array.flags.writeable = False
+
+    @property
+    def nobs(self) -> int:
+        return len(self.y) if self.weights is None else int(self.weights.sum())
+
+    @property
+    def frequencies(self) -> Array:
+        """`weights`, or ones."""
+        return np.broadcast_to(1.0, self.y.shape) if self.weights is None else self.weights
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        """How each input's effect is measured: by a slope, or by a change of level."""
+        return effects_of(self.design, self.X)
+
+    def own_rows(self) -> "Sample":
+        """One row for each of the user's: counts make two, a success and a failure."""
+        return self if self.rows is None else self.take(np.unique(self.rows, return_index=True)[1])
+
+    @property
+    def label(self) -> str:
+        """What the mean is, for an axis."""
+        name, event = self.response.name, self.response.event
+        return (
+            name
+            if event is None
+            else f"P({event})"
+            if self.response.counted
+            else f"P({name} = {event})"
+        )
+
+    def take(self, rows: Array) -> "Sample":
+        """The sample made of these rows, which may repeat."""
+        parts = {k: getattr(self, k) for k in ("y", "X", "weights", "offset", "groups")}
+        taken: dict[str, Any] = {k: v[rows] for k, v in parts.items() if v is not None}
+        return replace(self, rows=rows if self.rows is None else self.rows[rows], **taken)

@@ -1,1 +1,0 @@
-"""Finite-sample regions for binary responses, by label resampling."""
