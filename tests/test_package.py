@@ -4,6 +4,8 @@ import pkgutil
 import subprocess
 import sys
 
+import pytest
+
 import confsets as cs
 
 
@@ -38,3 +40,58 @@ def test_no_submodule_hides_a_public_name():
 
 def test_types_ship():
     assert importlib.resources.files("confsets").joinpath("py.typed").is_file()
+
+
+LOOP = """
+from confsets.toolkit import compiled
+
+@compiled
+def double(x):
+    return 2 * x
+"""
+
+
+@pytest.mark.parametrize("files", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_is_passed_over_and_mended(files, tmp_path):
+    (tmp_path / "loop.py").write_text(LOOP)
+    code, place = "import loop; print(loop.double(21))", {"PYTHONPATH": str(tmp_path)}
+    run(code, **place)
+    [cached] = tmp_path.rglob(files)
+    cached.write_bytes(b"")
+    assert run(code, **place).split() == ["42"]
+    run(code, **place)
+    assert cached.stat().st_size
+
+
+def test_a_loop_runs_on_a_full_disk(tmp_path):
+    (tmp_path / "loop.py").write_text(LOOP)
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
+    code = f"import loop, numba; {no_room}; print(loop.double(21))"
+    assert run(code, PYTHONPATH=str(tmp_path)).split() == ["42"]
+
+
+def test_limits_that_overlap_on_threads_leave_blas_as_it_was():
+    code = """
+import threading, scipy.linalg
+from threadpoolctl import threadpool_info
+from confsets.toolkit import one_thread
+
+def show():
+    print(min(pool["num_threads"] for pool in threadpool_info()))
+
+def overlap():
+    with one_thread():
+        inside.set()
+        first_left.wait()
+
+inside, first_left, second = threading.Event(), threading.Event(), threading.Thread(target=overlap)
+show()
+with one_thread():
+    second.start()
+    inside.wait()
+    show()
+first_left.set()
+second.join()
+show()"""
+    before, during, after = run(code, OPENBLAS_NUM_THREADS="2").split()
+    assert during == "1" and after == before

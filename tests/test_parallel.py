@@ -31,7 +31,7 @@ def work(ranker, n_jobs):
     return np.concatenate([np.ravel(part) for part in found])
 
 
-@pytest.mark.parametrize("backend", ["loky", "threading"])
+@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
 @pytest.mark.parametrize("ranker", ["score", third_party()])
 def test_local_workers(ranker, backend):
     with joblib.parallel_config(backend):

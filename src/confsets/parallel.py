@@ -16,7 +16,11 @@ def run(work: Callable[[T], R], tasks: Sequence[T], n_jobs: int, label: str) -> 
         raise OptionError(f"n_jobs must be a number of workers, or -1 for all; got {n_jobs!r}.")
     if n_jobs == 1:
         return [work(task) for task in progress(tasks, label)]
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, wrap_non_picklable_objects
+    from joblib.parallel import get_active_backend
 
-    results = Parallel(n_jobs, return_as="generator")(delayed(work)(task) for task in tasks)
-    return list(progress(results, label, len(tasks)))
+    streams = get_active_backend()[0].supports_return_generator
+    if not streams:  # the multiprocessing backend, which also cannot send a lambda
+        work = wrap_non_picklable_objects(work, keep_wrapper=False)
+    workers = Parallel(n_jobs, return_as="generator" if streams else "list")
+    return list(progress(workers(delayed(work)(task) for task in tasks), label, len(tasks)))

@@ -1,11 +1,13 @@
 """Small public helpers that the core and plugins share."""
 
+import pickle
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
 from numbers import Real
 from time import monotonic
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +33,8 @@ __all__ = [
 Array = NDArray[Any]
 T = TypeVar("T")
 P = ParamSpec("P")
+# What numba raises on a full disk, and on a damaged file in its cache.
+CACHE_FAULTS = (OSError, EOFError, pickle.UnpicklingError)
 
 
 def compiled(function: Callable[P, T]) -> Callable[P, T]:
@@ -40,19 +44,27 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     """
 
     @cache
-    def build() -> Callable[P, T]:
+    def build(on_disk: bool) -> Any:
         import numba
 
         options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
         try:
-            loop: Callable[P, T] = numba.njit(cache=True, **options)(function)
+            return numba.njit(cache=on_disk, **options)(function)
         except RuntimeError:  # neither the install nor the user's cache can be written
-            loop = numba.njit(**options)(function)
-        return loop
+            return build(False)
+
+    on_disk = True
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        return build()(*args, **kwargs)
+        nonlocal on_disk
+        try:
+            return cast(T, build(on_disk)(*args, **kwargs))
+        except CACHE_FAULTS:  # raised while compiling, so before the loop has run
+            on_disk = False
+        with suppress(*CACHE_FAULTS):
+            build(True).recompile()  # which clears a damaged cache for the next process
+        return cast(T, build(False)(*args, **kwargs))
 
     return call
 
@@ -72,12 +84,21 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-def one_thread(small: bool = True) -> AbstractContextManager[object]:
+_LIMITING = threading.Lock()
+
+
+@contextmanager
+def one_thread(small: bool = True) -> Iterator[None]:
     """Keep BLAS to one thread for small matrices.
 
     NumPy and SciPy each bring a pool of threads, and on short calls the two wait on each other.
     """
-    return _thread_pools().limit(limits=1, user_api="blas") if small else nullcontext()
+    with ExitStack() as stack:
+        # The limit is process-wide, so only one caller at a time may set it and restore it.
+        if small and _LIMITING.acquire(blocking=False):
+            stack.callback(_LIMITING.release)
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        yield
 
 
 def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
