@@ -3,12 +3,12 @@
 import numpy as np
 
 from confsets.core.check import Check
-from confsets.core.functional import Linearisation
 from confsets.toolkit import Array
 from confsets_delta.design.grid import Grid
 from confsets_delta.design.layout import Layout
 from confsets_delta.design.warp import Warped
 from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.linearisation import Linearisation
 from confsets_delta.smoothing.rounds import Tuned
 from confsets_delta.solver import Solution
 

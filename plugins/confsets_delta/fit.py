@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from confsets.core.functional import Functional, Linearisation
+from confsets.core.functional import Functional
 from confsets.core.sample import Sample
 from confsets.errors import PluginError
 from confsets.toolkit import Array, one_thread, progress
@@ -17,6 +17,7 @@ from confsets_delta.design.layout import EXACT_ROWS, Layout, lay_out
 from confsets_delta.family import KernelFit
 from confsets_delta.fitted.expansion import Expansion
 from confsets_delta.inference import Inference
+from confsets_delta.linearisation import Linearisation
 from confsets_delta.loss import LossFunction
 from confsets_delta.options import FitOptions
 from confsets_delta.smoothing import cross_validation, rounds

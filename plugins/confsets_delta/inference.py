@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from confsets.core.check import Check
-from confsets.core.functional import Linearisation, Scale
 from confsets.core.sample import Sample
 from confsets.toolkit import Array
 from confsets_delta.linalg import matrix_sqrt
+from confsets_delta.linearisation import Linearisation, Scale
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from confsets import limits, seeds
 from confsets.core import registry
 from confsets.core.kernel import Kernel
 from confsets.core.sample import Sample
+from confsets.data.design import Coding
 from confsets.data.model import Model
 from confsets.data.parameters import read_alpha
 from confsets.data.source import Request, Source
@@ -78,7 +79,9 @@ class KernelModel(Model):
         source = X if isinstance(X, Source) else Source.of_arrays(y, X)
         chosen = None if family is None else registry.resolve("family", KernelFamily, family)
         binary = None if chosen is None else chosen.binary
-        request = Request(missing, event, binary, True, {"freq_weights": freq_weights})
+        request = Request(
+            missing, event, binary, Coding(all_levels=True), {"freq_weights": freq_weights}
+        )
         self.sample = source.read(request)
         # Groups arrive at `fit`, and may name a column or drop further rows.
         self._source, self._request = source.snapshot(), request.snapshot()

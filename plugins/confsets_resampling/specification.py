@@ -9,12 +9,15 @@ from confsets.core import registry
 from confsets.core.candidate import Candidate
 from confsets.core.ranker import Ranker
 from confsets.data import columns, tables
+from confsets.data.design import Coding
 from confsets.data.model import Model
 from confsets.data.source import Request, Source
 from confsets.errors import DataError, PluginError, listed, refuse_options
 from confsets.toolkit import Array
 from confsets_resampling.engine.scoring import admitted
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
+
+PARAMETERS = "parameters in an exact model"
 
 
 class Specification(Model):
@@ -39,7 +42,10 @@ class Specification(Model):
         source = X if isinstance(X, Source) else Source.of_arrays(y, X)
         if source.formula:
             intercept = source.formula.intercept = source.formula.intercept and intercept
-        self.sample = sample = source.read(Request(missing, event, True, extras={"offset": offset}))
+        coding = Coding(require_room=self._require_room)
+        self.sample = sample = source.read(
+            Request(missing, event, True, coding, {"offset": offset})
+        )
         self._offset_column = offset if isinstance(offset, str) else None
         limits.enforce("trials in an exact model", sample.nobs, "Wald intervals serve that many.")
 
@@ -64,11 +70,17 @@ class Specification(Model):
         self.start = Candidate(start, X, self.family, sample.offset)
         self._require_identified()
 
+    def _require_room(self, width: int) -> None:
+        """Refuse too many parameters before their columns are built."""
+        if width > limits.LIMITS[PARAMETERS]:  # then the family may still have fewer
+            count = len(self.family.names(list(map(str, range(width)))))
+            limits.enforce(PARAMETERS, count, "Drop or merge inputs.")
+
     def _require_parameters(self) -> None:
         names = self.exog_names
         if not names:
             raise DataError("The model has no parameters: give it an input or an intercept.")
-        limits.enforce("parameters in an exact model", len(names), "Drop or merge inputs.")
+        limits.enforce(PARAMETERS, len(names), "Drop or merge inputs.")
         if len(set(names)) < len(names):
             repeated = {name for name in names if names.count(name) > 1}
             raise DataError(f"Two parameters are named {listed(repeated)}. Rename the column.")

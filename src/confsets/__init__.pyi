@@ -4,8 +4,6 @@ from confsets.core.design import Effect as Effect
 from confsets.core.family import Distribution as Distribution
 from confsets.core.family import Link as Link
 from confsets.core.functional import Functional as Functional
-from confsets.core.functional import Linearisation as Linearisation
-from confsets.core.functional import Scale as Scale
 from confsets.core.hookspecs import hookimpl as hookimpl
 from confsets.core.kernel import Kernel as Kernel
 from confsets.core.ranker import Ranker as Ranker
@@ -35,12 +33,16 @@ from confsets_delta.fitted.averages import Reading as Reading
 from confsets_delta.fitted.function import FittedFunction as FittedFunction
 from confsets_delta.inference import DegreesOfFreedom as DegreesOfFreedom
 from confsets_delta.inference import Inference as Inference
+from confsets_delta.linearisation import Linearisation as Linearisation
+from confsets_delta.linearisation import Scale as Scale
 from confsets_delta.model import KernelModel as KernelModel
 from confsets_delta.options import FitOptions as FitOptions
 from confsets_delta.results import KernelResults as KernelResults
 from confsets_delta.sets.curves import Curve as Curve
 from confsets_delta.sets.curves import KernelPrediction as KernelPrediction
 from confsets_delta.sets.ellipsoid import Ellipsoid as Ellipsoid
+from confsets_kernels.combined import Product as Product
+from confsets_kernels.combined import Sum as Sum
 from confsets_kernels.factor import Factor as Factor
 from confsets_resampling.calibration.exact_test import CalibrationResults as CalibrationResults
 from confsets_resampling.calibration.exact_test import calibration_test as calibration_test

@@ -189,6 +189,10 @@ def test_bad_calls(call, message):
 
 
 AXIS = np.linspace(0, 1, 1000)
+ROWS = np.arange(200_000)
+LEVELS = pd.DataFrame(
+    {"y": ROWS % 2, "a": ROWS % 1000, "b": pd.Categorical(ROWS // 200), "c": ROWS}
+)
 PAST_LIMITS = {
     "candidates in a scan": lambda: (
         cs.ExactModel(Y, X).fit().scan(dict.fromkeys(["Intercept", *X], AXIS))
@@ -197,6 +201,10 @@ PAST_LIMITS = {
     "label sets": lambda: cs.calibration_test(Y, X.dose / 9, m=10**9),
     "trials": lambda: formula("a + b ~ x", data={"a": [10**10, 3], "b": [5, 10**10], "x": [0, 1]}),
     "parameters": lambda: cs.ExactModel(np.arange(99) % 2, np.eye(99)[:, :70]),
+    "parameters in an exact model: 999": lambda: formula("y ~ C(a)", data=LEVELS),
+    "parameters in an exact model: 1,000": lambda: cs.ExactModel(LEVELS.y, LEVELS[["b", "c"]]),
+    "parameters in an exact model: 4,999": lambda: formula("y ~ C(np.floor(c / 40))", data=LEVELS),
+    "levels of a categorical input: 998,001": lambda: formula("c ~ C(a):b", cs.KernelModel, LEVELS),
     "max_rank": lambda: kernel_fit(max_rank=10**6),
     "levels": lambda: cs.KernelModel(np.arange(3000), [f"id{j}" for j in range(3000)]),
     "joint set": lambda: kernel_fit().conf_set("values", at=np.linspace(1, 5, 6000)).axes,

@@ -78,3 +78,12 @@ def test_streaming_agrees_with_the_whole_matrix():
         cs.calibration_test(*data, rng=0, ranker=r) for r in ("calibration", Whole())
     )
     assert 0.01 < streamed.pvalue == whole.pvalue < 1
+
+
+def test_a_probability_past_one_by_rounding_is_one():
+    y, exact = [1, 0, 1, 0, 1], np.array([1, 0, 0.7, 0.4, 0.2])
+    tests = [
+        cs.calibration_test(y, p, rng=0)
+        for p in (exact, exact + np.array([3e-16, -1e-17, 0, 0, 0]))
+    ]
+    pd.testing.assert_frame_equal(tests[0].diagnostics, tests[1].diagnostics)

@@ -92,3 +92,12 @@ def test_the_search_finds_the_likelihoods_other_peaks():
     free = cs.ExactModel(y, x, cs.family("custom", prob=wave, start=start)).fit(m=100, rng=0)
     assert covers(free.conf_int(), [2, 3]).all() and covers(free.conf_int(), [-2, -3]).all()
     assert free.diagnostics.loc["region", "value"] == "split"
+
+
+def test_a_probability_past_one_by_rounding_is_admitted():
+    def prob(theta, X):
+        return np.where(X[:, 0] > 15, 1 + 2e-16, theta[0])
+
+    family = cs.family("custom", prob=prob, start={"rate": 0.5}, bounds={"rate": (0, 1)})
+    res = cs.ExactModel([0, 1] * 8 + [1] * 4, np.arange(20), family).fit(m=100, rng=0)
+    assert res.contains([0.5]) and res.params["rate"] == pytest.approx(0.5, abs=1e-4)

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from confsets.core.functional import Linearisation
 from confsets.toolkit import Array, progress
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum, Scores
 from confsets_delta.covariance.freedom import Satterthwaite
 from confsets_delta.fitted.expansion import Expansion
 from confsets_delta.inference import cluster_sums
+from confsets_delta.linearisation import Linearisation
 
 # Keeps the jackknife finite for a cluster that alone fixes some direction of the fit.
 JITTER = 1e-9

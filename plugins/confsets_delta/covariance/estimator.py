@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from confsets.core.functional import Linearisation
 from confsets.toolkit import Array
 from confsets_delta.covariance.freedom import Satterthwaite
 from confsets_delta.design.rows import Rows
 from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.linearisation import Linearisation
 from confsets_delta.solver import Solution
 
 

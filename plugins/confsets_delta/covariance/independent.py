@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from confsets.core.functional import Linearisation
 from confsets.toolkit import Array
 from confsets_delta.covariance import residuals
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum, Scores
 from confsets_delta.covariance.freedom import Satterthwaite
 from confsets_delta.fitted.expansion import Expansion
 from confsets_delta.inference import averaged_rows
+from confsets_delta.linearisation import Linearisation
 
 
 @dataclass(frozen=True, eq=False)

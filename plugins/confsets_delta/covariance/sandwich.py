@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from confsets.core.functional import Linearisation
 from confsets.toolkit import Array
 from confsets_delta.covariance import bias, shrinkage
 from confsets_delta.covariance.clustered import CR0, CR3
@@ -17,6 +16,7 @@ from confsets_delta.covariance.independent import HC0, HC3, ModelBased
 from confsets_delta.fitted.expansion import Expansion
 from confsets_delta.inference import DegreesOfFreedom, Inference, input_variance, value_names
 from confsets_delta.linalg import matrix_sqrt, solve_with
+from confsets_delta.linearisation import Linearisation
 
 # The prior is too smooth to be believed about a curve's faintest wiggles.
 PRIOR_RESOLUTION = 1e-3

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from confsets.core.design import Design
-from confsets.core.functional import Linearisation
 from confsets.errors import OptionError
 from confsets.toolkit import Array, progress
 from confsets_delta.design.cells import cells_of, evenly
 from confsets_delta.design.operator import RowOperator, Steps, holding
 from confsets_delta.fitted.evaluator import Evaluator
+from confsets_delta.linearisation import Linearisation
 
 # The unseen part costs the square of the points, and is a small correction.
 UNSEEN_POINTS = 96

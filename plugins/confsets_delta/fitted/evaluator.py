@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from confsets.core.functional import Scale
 from confsets.core.sample import Sample
 from confsets.errors import choice
 from confsets.toolkit import Array, blocks
 from confsets_delta.design.cells import Cells
 from confsets_delta.design.operator import RowOperator, Steps
+from confsets_delta.linearisation import Scale
 from confsets_families.links import Identity
 
 # A difference stands for a slope over this share of the bandwidth or the inputs' range.

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from confsets.core.functional import Scale
 from confsets.core.kernel import Kernel
 from confsets.core.sample import Sample
 from confsets.limits import enforce
@@ -16,6 +15,7 @@ from confsets_delta.design.rows import Rows
 from confsets_delta.design.warp import widths_at
 from confsets_delta.fitted.evaluator import STEP_SHARE, Evaluator
 from confsets_delta.fitted.function import FittedFunction
+from confsets_delta.linearisation import Scale
 from confsets_delta.loss import LossFunction
 from confsets_kernels.factor import Factor
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from confsets.core.functional import Linearisation
 from confsets.core.sample import Sample
 from confsets.errors import OptionError
 from confsets.toolkit import Array
@@ -16,6 +15,7 @@ from confsets_delta.design.operator import AnyRows
 from confsets_delta.fitted import averages, sums
 from confsets_delta.fitted.averages import Reading
 from confsets_delta.fitted.evaluator import STEP_SHARE, Evaluator
+from confsets_delta.linearisation import Linearisation
 from confsets_kernels.factor import Factor
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from confsets.core.functional import Linearisation
 from confsets.errors import OptionError
 from confsets.toolkit import Array, blocks
 from confsets_delta.fitted.evaluator import Evaluator
+from confsets_delta.linearisation import Linearisation
 
 # Past this many values, only the variances of the unseen part are kept, so many at a time.
 MOST_JOINT = 1000

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from confsets.core.functional import Linearisation
 from confsets.errors import OptionError, choice
 from confsets.toolkit import Array
 from confsets_delta.fitted.averages import Reading
 from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.functionals.base import OnScale, shown
 from confsets_delta.functionals.pointwise import Values
+from confsets_delta.linearisation import Linearisation
 
 # Kernel values that a partial dependence may use; past that it averages over fewer rows.
 MOST_WORK = 3e8

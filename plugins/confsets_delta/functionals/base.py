@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from confsets.core.functional import Functional, Scale
+from confsets.core.functional import Functional
 from confsets.errors import OptionError
 from confsets.toolkit import Array
 from confsets_delta.fitted.evaluator import read_which
 from confsets_delta.fitted.function import FittedFunction
+from confsets_delta.linearisation import Scale
 
 
 class OnScale(Functional):

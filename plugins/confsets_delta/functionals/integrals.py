@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from confsets.core.functional import Linearisation
 from confsets.errors import OptionError
 from confsets.toolkit import Array
 from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.functionals.base import NORM, OnScale, penalised
+from confsets_delta.linearisation import Linearisation
 
 NODES = 2**14
 # The unseen part is a small correction that costs the square of the nodes.

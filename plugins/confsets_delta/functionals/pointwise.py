@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from confsets.core.functional import Linearisation
 from confsets.errors import OptionError, choice
 from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.functionals.base import OnScale, point_names, read_weights
+from confsets_delta.linearisation import Linearisation
 
 
 class Values(OnScale):

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from confsets.core.functional import Functional, Linearisation
+from confsets.core.functional import Functional
 from confsets.errors import OptionError
 from confsets.toolkit import Array
 from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.functionals.base import NORM, penalised, read_weights
+from confsets_delta.linearisation import Linearisation
 
 Member = Callable[[Array], Any]
 

@@ -7,11 +7,15 @@ import pandas as pd
 
 from confsets.core.sample import Sample
 from confsets.data import columns, tables
+from confsets.data.design import Coding
 from confsets.data.source import Request, Source
 from confsets.errors import DataError, listed
 from confsets.toolkit import Array
 
+# Two columns that were saved to three decimals add up to 1 within this.
 ROUNDING = 1e-3
+# Arithmetic, in single precision too, can leave a probability this far outside [0, 1].
+OVERSHOOT = 1e-6
 
 
 def read_predictions(y: Any, prob: Any, X: Any, missing: str, event: Any) -> tuple[Sample, Array]:
@@ -25,19 +29,23 @@ def read_predictions(y: Any, prob: Any, X: Any, missing: str, event: Any) -> tup
     else:
         source = Source.of_arrays(y, X)
         tables.same_index({"X": X, "prob": prob})
-    given = {f"prob {j}": table.iloc[:, j].rename("prob").array for j in range(table.shape[1])}
-    request = Request(missing, event, True, True, {"prob": given.pop("prob 0", None), **given})
-    sample = source.read(request)
-    used = table if sample.rows is None else table.iloc[sample.rows]
-    values = np.array(
-        [columns.as_numbers(used.iloc[:, j].rename("prob")) for j in range(used.shape[1])]
+    found = [
+        tables.as_column(table.iloc[:, j], "prob").rename("prob") for j in range(table.shape[1])
+    ]
+    given = {f"prob {j}": column.array for j, column in enumerate(found)}
+    request = Request(
+        missing, event, True, Coding(all_levels=True), {"prob": given.pop("prob 0", None), **given}
     )
-    outside = (values < 0) | (values > 1)
+    sample = source.read(request)
+    used = slice(None) if sample.rows is None else sample.rows
+    values = np.array([columns.as_numbers(column.iloc[used]) for column in found])
+    outside = np.abs(values - 0.5) > 0.5 + OVERSHOOT
     if outside.any():
         raise DataError(
             f"prob must lie in [0, 1]; found {listed(values[outside], 3)}. Pass probabilities, "
             "not log-odds or percentages."
         )
+    values = values.clip(0, 1)
     if len(values) == 1:
         return sample, values[0]
     if np.abs(values.sum(axis=0) - 1).max() > ROUNDING:

@@ -14,6 +14,9 @@ from confsets_resampling.engine.labels import Labels
 from confsets_resampling.engine.lanes import padded
 from confsets_resampling.rankers.base import LinearRanker, QuadraticRanker, ResidualRanker
 
+# A formula such as a + (1 - a) p can pass 0 or 1 by this much, and is still a probability.
+ROUNDING = 1e-15
+
 
 def admitted(model: Candidate, thetas: Array) -> tuple[Array, Candidate]:
     """Which θ the family admits, and those as a stack of candidates."""
@@ -23,9 +26,9 @@ def admitted(model: Candidate, thetas: Array) -> tuple[Array, Candidate]:
         if not keep.any():
             return keep, candidates
         prob = candidates.prob
-    if prob.min() >= 0 and prob.max() <= 1:
+    if prob.min() >= -ROUNDING and prob.max() <= 1 + ROUNDING:
         return keep, candidates
-    proper = (prob.min(axis=1) >= 0) & (prob.max(axis=1) <= 1)
+    proper = (prob.min(axis=1) >= -ROUNDING) & (prob.max(axis=1) <= 1 + ROUNDING)
     keep[keep] = proper
     return keep, candidates[proper]
 

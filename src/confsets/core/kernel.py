@@ -1,4 +1,4 @@
-"""The kernel base class, with sums and products."""
+"""The kernel base class."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -110,7 +110,8 @@ class Kernel(ABC):
         )
         return twin
 
-    def _divide(self, X: Any) -> Array:
+    def divided(self, X: Any) -> Array:
+        """Inputs in their own units, as `matrix` takes them."""
         X = np.asarray(X, dtype=float).reshape(len(X), -1)
         if np.size(self.bandwidth) not in (1, X.shape[1]):
             raise OptionError(
@@ -120,11 +121,11 @@ class Kernel(ABC):
 
     def __call__(self, A: Any, B: Any) -> Array:
         """The kernel values between inputs in their own units."""
-        return self.matrix(self._divide(A), self._divide(B))
+        return self.matrix(self.divided(A), self.divided(B))
 
     def slopes(self, A: Array, B: Array) -> Array:
         """∂k(a, b)/∂a, shape (n, q, d), in the inputs' own units."""
-        gradient = self.gradient(self._divide(A), self._divide(B))
+        gradient = self.gradient(self.divided(A), self.divided(B))
         return np.asarray(gradient / self.narrowest)
 
     def diagonal(self, X: Array) -> Array:
@@ -143,67 +144,19 @@ class Kernel(ABC):
 
     def factor(self, X: Array, tolerance: float = 1e-12, max_rank: int = 2000) -> Any:
         """A `Factor`: features whose inner products match the kernel on X, to a relative error."""
-        # A plugin holds the factorisation, and only the facade knows which.
-        return resolve_name("confsets:Factor").of(self, X, self.diagonal(X), tolerance, max_rank)
+        return _supplied("Factor").of(self, X, self.diagonal(X), tolerance, max_rank)
 
     def __add__(self, other: "Kernel") -> "Kernel":
-        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+        return self._combined("Sum", other)
 
     def __mul__(self, other: "Kernel") -> "Kernel":
-        return Product(self, other) if isinstance(other, Kernel) else NotImplemented
+        return self._combined("Product", other)
+
+    def _combined(self, how: str, other: "Kernel") -> "Kernel":
+        pair: Kernel = _supplied(how)(self, other) if isinstance(other, Kernel) else NotImplemented
+        return pair
 
 
-class Pair(Kernel):
-    """Two kernels, each of which divides the inputs by its own bandwidth."""
-
-    def __init__(self, left: Kernel, right: Kernel) -> None:
-        self.left, self.right = left, right
-        self.smoothness = min(left.smoothness, right.smoothness)
-        self.universal = left.universal or right.universal
-
-    @property
-    def differentiable(self) -> bool:
-        return self.left.differentiable and self.right.differentiable
-
-    @property
-    def free(self) -> bool:
-        return self.left.free or self.right.free
-
-    @property
-    def fixed(self) -> bool:
-        return self.left.fixed or self.right.fixed
-
-    @property
-    def narrowest(self) -> Any:
-        return np.minimum(self.left.narrowest, self.right.narrowest)
-
-    def scaled(self, origin: Array, bandwidth: Array) -> Self:
-        return type(self)(self.left.scaled(origin, bandwidth), self.right.scaled(origin, bandwidth))
-
-    def aligned(self, columns: Sequence[str]) -> Self:
-        return type(self)(self.left.aligned(columns), self.right.aligned(columns))
-
-    def _divide(self, X: Any) -> Array:
-        return np.asarray(X, dtype=float).reshape(len(X), -1)
-
-    def slopes(self, A: Array, B: Array) -> Array:
-        return self.gradient(A, B)
-
-
-class Sum(Pair):
-    def matrix(self, U: Array, V: Array) -> Array:
-        return np.asarray(self.left(U, V) + self.right(U, V))
-
-    def gradient(self, U: Array, V: Array) -> Array:
-        return np.asarray(self.left.slopes(U, V) + self.right.slopes(U, V))
-
-
-class Product(Pair):
-    def matrix(self, U: Array, V: Array) -> Array:
-        return np.asarray(self.left(U, V) * self.right(U, V))
-
-    def gradient(self, U: Array, V: Array) -> Array:
-        return np.asarray(
-            self.left.slopes(U, V) * self.right(U, V)[:, :, None]
-            + self.right.slopes(U, V) * self.left(U, V)[:, :, None]
-        )
+def _supplied(name: str) -> Any:
+    """A class that a plugin holds. Only the facade knows which plugin."""
+    return resolve_name(f"confsets:{name}")

@@ -1,7 +1,8 @@
 """Designs that read tables, and the one that takes each column as it is."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,26 @@ from confsets.errors import DataError, OptionError, choice, listed
 from confsets.toolkit import Array
 
 
+@dataclass(frozen=True)
+class Coding:
+    """How a model wants its matrix of inputs: with a dummy for `all_levels`, or not the first.
+
+    `require_room` is told the fewest columns that it can have, and may refuse before it is built.
+    """
+
+    all_levels: bool = False
+    require_room: Callable[[int], object] = lambda width: None
+
+
 class TableDesign(Design):
     """A design that reads new data as it read the old. `named` says whether those had names."""
 
-    def __init__(self, clean: Mapping[str, Column], weights: Array | None, named: bool) -> None:
-        self.variables = {name: _variable(column, weights) for name, column in clean.items()}
-        self.named = named
+    def __init__(self, variables: dict[str, Variable], named: bool) -> None:
+        self.variables, self.named = variables, named
+
+    @abstractmethod
+    def learn(self, clean: Mapping[str, Column], count: int, coding: Coding) -> Array:
+        """Set the names and terms from the fit's own rows, and return their matrix."""
 
     @abstractmethod
     def matrix(self, clean: Mapping[str, Column], count: int) -> Array:
@@ -68,11 +83,14 @@ class TableDesign(Design):
             row = tables.as_frame(dict(at) if isinstance(at, pd.Series) else at, "at")
             if len(row) != 1 or not tables.has_names(row):
                 raise OptionError("at must give one value for each column that it names.")
-            fixed |= {choice("column", key, fixed): row[key].iloc[0] for key in row.columns}
+            fixed |= {
+                choice("column", key, fixed): tables.column_of(row, key).iloc[0]
+                for key in row.columns
+            }
         return pd.DataFrame(fixed | {name: values})
 
 
-def _variable(column: Column, weights: Array | None) -> Variable:
+def variable_of(column: Column, weights: Array | None) -> Variable:
     if isinstance(column, pd.Categorical):
         levels = tuple(column.categories)
         return Variable(levels[np.bincount(column.codes, weights).argmax()], levels=levels)
@@ -81,14 +99,11 @@ def _variable(column: Column, weights: Array | None) -> Variable:
 
 
 class PlainDesign(TableDesign):
-    """Numbers as they are, and a dummy for each level but the first unless `all_levels`."""
+    """Numbers as they are, and dummies for the levels of a factor."""
 
-    def __init__(
-        self, clean: Mapping[str, Column], weights: Array | None, named: bool, all_levels: bool
-    ) -> None:
-        super().__init__(clean, weights, named)
+    def learn(self, clean: Mapping[str, Column], count: int, coding: Coding) -> Array:
         self.names, self.terms = [], []
-        self.first_level = 0 if all_levels else 1
+        self.first_level = 0 if coding.all_levels else 1
         for name, column in clean.items():
             categorical = isinstance(column, pd.Categorical)
             made = [name]
@@ -98,6 +113,8 @@ class PlainDesign(TableDesign):
             positions = tuple(range(len(self.names), len(self.names) + len(made)))
             self.terms.append(Term(name, positions, (name,), categorical))
             self.names += made
+        coding.require_room(len(self.names))
+        return self.matrix(clean, count)
 
     def matrix(self, clean: Mapping[str, Column], count: int) -> Array:
         parts: Sequence[Array] = [

@@ -1,13 +1,13 @@
 """Formulas, through formulaic, with its silent cases made loud."""
 
 import ast
+import builtins
 import copy
 import importlib
 import inspect
-import re
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -28,59 +28,62 @@ def callers_names() -> dict[str, Any]:
 
 @contextmanager
 def explained(formula: str) -> Iterator[None]:
-    from formulaic.errors import DataMismatchWarning
-
     try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            # Otherwise an unseen level is coded as the reference level.
-            warnings.simplefilter("error", DataMismatchWarning)
+        with np.errstate(all="ignore"):
             yield
     except ConfsetsError:
         raise
-    except DataMismatchWarning as error:
-        cause = str(error).partition(". ")[0]
-        raise DataError(f"The formula {formula!r} met an unseen level. {cause}.") from None
     except Exception as error:  # a formula runs the user's own code
         cause = str(error).partition("\n")[0]
         raise DataError(f"Cannot evaluate the formula {formula!r}: {cause}") from None
 
 
 class Formula:
-    """A parsed formula, and the columns and outside names that it uses."""
+    """A parsed formula, the outside names that it uses, and its columns: `labels` those in C()."""
 
     def __init__(self, text: str, data: pd.DataFrame, scope: Mapping[str, Any]) -> None:
-        import formulaic
-
         syntax.refuse_arithmetic(text)
         self.text = text
         self._values: dict[str, Any] = {}
         self._modules: dict[str, str] = {}  # a module does not pickle, but its name does
-        self.declared_labels: set[str] = set()
+        self._uses: dict[str, tuple[str, ...]] = {}
+        self.labels: set[str] = set()
         with explained(text):
-            available = {"__formulaic_variables_available__": list(data.columns)}
-            parsed: Any = formulaic.Formula.from_spec(text, context=available)
-            if isinstance(parsed.rhs, tuple) or isinstance(parsed.lhs, tuple):
-                raise ValueError("parts set off by | are not supported.")
-            self.left = list(parsed.lhs)
-            self.right = [term for term in parsed.rhs if term.degree > 0]
-            self.intercept = len(self.right) < len(parsed.rhs)
-            self.uses = {
-                str(term): self._scan(term, data, scope) for term in self.left + self.right
-            }
+            self._columns = list(data.columns)
+            self.left, self.right, self.intercept = self._parse([])
+            self._uses |= {str(term): self._scan(term, data, scope) for term in self.left}
+            # formulaic's own dot misses a response under a transform, such as scale(y).
+            self.right = self._parse(self.variables(self.left))[1]
+            self._uses |= {str(term): self._scan(term, data, scope) for term in self.right}
+
+    def _parse(self, taken: list[str]) -> tuple[list[Any], list[Any], bool]:
+        """Each side's terms, and whether there is an intercept. A dot leaves out `taken`."""
+        import formulaic
+
+        available = [name for name in self._columns if name not in taken]
+        context = {"__formulaic_variables_available__": available}
+        parsed: Any = formulaic.Formula.from_spec(self.text, context=context)
+        if isinstance(parsed.rhs, tuple) or isinstance(parsed.lhs, tuple):
+            raise ValueError("parts set off by | are not supported.")
+        right = [term for term in parsed.rhs if term.degree > 0]
+        return list(parsed.lhs), right, len(right) < len(parsed.rhs)
 
     @property
     def context(self) -> dict[str, Any]:
-        return self._values | {k: importlib.import_module(v) for k, v in self._modules.items()}
+        modules = {alias: importlib.import_module(name) for alias, name in self._modules.items()}
+        # formulaic's own exp10 is the tenth power of its argument.
+        return {"exp10": partial(np.power, 10.0)} | self._values | modules
 
     def without(self, columns: list[str]) -> "Formula":
         """A copy in which a dot leaves out these columns, as they have another job."""
         twin = copy.copy(self)
-        unnamed = {name for name in columns if not re.search(rf"\b{re.escape(name)}\b", self.text)}
-        twin.right = [term for term in self.right if not unnamed & set(self.uses[str(term)])]
+        if columns:
+            twin.right = self._parse([*self.variables(self.left), *columns])[1]
         return twin
 
     def variables(self, terms: list[Any]) -> list[str]:
-        return list(dict.fromkeys(name for term in terms for name in self.uses[str(term)]))
+        """The columns that these terms read."""
+        return list(dict.fromkeys(name for term in terms for name in self._uses[str(term)]))
 
     def _scan(self, term: Any, data: pd.DataFrame, scope: Mapping[str, Any]) -> tuple[str, ...]:
         """The columns that a term reads. formulaic's own list misses those under scale()."""
@@ -89,14 +92,14 @@ class Formula:
         used = []
         for factor in term.factors:
             code = factor.expr if factor.eval_method.value != "lookup" else f"Q({factor.expr!r})"
-            tree = ast.parse(re.sub(r"`([^`]*)`", lambda m: f"Q({m[1]!r})", code), mode="eval")
+            tree = syntax.python(code)
             for node in ast.walk(tree):
-                name = _name(node)
-                if _calls(node, "C") and (inner := _name(node.args[0])):  # type: ignore[attr-defined]
-                    self.declared_labels.add(inner)
+                name = syntax.name_of(node)
+                if syntax.calls(node, "C") and (inner := syntax.name_of(node.args[0])):  # type: ignore[attr-defined]
+                    self.labels.add(inner)
                 if name is None:
                     continue
-                if name in data.columns or _calls(node, "Q"):
+                if name in data.columns or syntax.calls(node, "Q"):
                     used.append(str(column_of(data, name).name))
                 elif name in TRANSFORMS and not callable(scope.get(name)):
                     continue
@@ -105,7 +108,9 @@ class Formula:
                 # A stray vector in the caller's scope would not follow the rows that we drop.
                 elif name in scope and getattr(scope[name], "shape", ())[:1] != (len(data),):
                     self._values[name] = scope[name]
-                elif any(_calls(call, name) for call in ast.walk(tree)):
+                elif hasattr(builtins, name):
+                    continue
+                elif any(syntax.calls(call, name) for call in ast.walk(tree)):
                     hint = " List the variable itself: KernelModel smooths every input."
                     raise ValueError(
                         f"there is no function {name!r}." + hint * (name in ("s", "te"))
@@ -118,7 +123,7 @@ class Formula:
         """One term of the left side."""
         import formulaic
 
-        variables = self.uses[str(term)]
+        variables = self.variables([term])
         if len(variables) == 1 and term.factors[0].expr in (variables[0], f"C({variables[0]})"):
             return columns[variables[0]]
         frame = pd.DataFrame({name: columns[name].array for name in variables})
@@ -129,13 +134,3 @@ class Formula:
             if matrix.shape[1] != 1:
                 raise ValueError(f"the response {term} makes {matrix.shape[1]} columns, not one.")
         return pd.Series(np.asarray(matrix)[:, 0], name=str(term))
-
-
-def _calls(node: ast.AST, function: str) -> bool:
-    return isinstance(node, ast.Call) and _name(node.func) == function and bool(node.args)
-
-
-def _name(node: Any) -> str | None:
-    if _calls(node, "Q") and isinstance(node.args[0], ast.Constant):
-        return str(node.args[0].value)
-    return node.id if isinstance(node, ast.Name) else None

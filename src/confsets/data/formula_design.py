@@ -1,100 +1,121 @@
 """The right side of a formula as a matrix."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from confsets.core.design import Term
-from confsets.data.columns import Column, require_finite
-from confsets.data.design import TableDesign
+from confsets import limits
+from confsets.core.design import Term, Variable
+from confsets.data import columns
+from confsets.data.columns import Column
+from confsets.data.design import Coding, TableDesign
 from confsets.data.formula import Formula, explained
 from confsets.errors import DataError
 from confsets.toolkit import Array
 
 
 class FormulaDesign(TableDesign):
-    """The right side of a formula, without the intercept's column."""
+    """The right side of a formula, without the intercept's column.
+
+    A column of `numbers` may be labels inside C(). Elsewhere in the formula it is still numbers.
+    """
 
     def __init__(
-        self,
-        formula: Formula,
-        columns: Mapping[str, Column],
-        count: int,
-        weights: Array | None,
-        all_levels: bool,
+        self, formula: Formula, variables: dict[str, Variable], numbers: list[str]
     ) -> None:
+        super().__init__(variables, named=True)
+        self.formula, self._numbers = formula, numbers
+
+    def learn(self, clean: Mapping[str, Column], count: int, coding: Coding) -> Array:
         import formulaic
 
-        super().__init__(columns, weights, named=True)
-        self.formula = formula
+        formula, materializer = self.formula, self._materializer(clean, count)
         with explained(formula.text):
-            matrix = formulaic.Formula(["1"] * formula.intercept + formula.right).get_model_matrix(
-                pd.DataFrame(dict(columns), index=range(count)),
-                context=formula.context,
+            factors = {factor for term in formula.right for factor in term.factors}
+            widths = {f: _width(_evaluated(f, materializer, {})) for f in factors}
+            least = {t: math.prod(widths[f] for f in t.factors) for t in formula.right}
+            coding.require_room(sum(least.values()))
+            for term, width in least.items():
+                limits.enforce("levels of a categorical input", width, f"Simplify the term {term}.")
+            matrix = materializer.get_model_matrix(
+                formulaic.Formula(["1"] * formula.intercept + formula.right),
                 na_action="ignore",
-                ensure_full_rank=not all_levels,
+                ensure_full_rank=not coding.all_levels,
                 output="numpy",
             )
-        self.spec: Any = matrix.model_spec
-        self.skip = int(formula.intercept)
-        self.names = list(self.spec.column_names)[self.skip :]
+        spec = self._spec = matrix.model_spec
+        self._skip = skip = int(formula.intercept)
+        self.names = list(spec.column_names)[skip:]
         self.terms = [
             Term(
                 str(term),
-                tuple(j - self.skip for j in self.spec.term_indices[term]),
-                formula.uses[str(term)],
-                any(factor in self.spec.factor_contrasts for factor in term.factors),
+                tuple(j - skip for j in spec.term_indices[term]),
+                tuple(formula.variables([term])),
+                any(factor in spec.factor_contrasts for factor in term.factors),
                 self._reference(term),
             )
             for term in formula.right
         ]
+        self._require_levels(materializer)
+        X = self._checked(matrix)
         # The extreme rows, to learn later whether a row encodes alike without the others.
-        computed = [
-            t for t in formula.right if any(f.eval_method.value == "python" for f in t.factors)
-        ]
-        numbers = [columns[name] for name in formula.variables(computed)]
-        ends = {
-            int(end(x))
-            for x in numbers
-            if isinstance(x, np.ndarray)
-            for end in (np.argmin, np.argmax)
-        }
-        self._unchecked = [
-            (
-                {name: column[[row]] for name, column in columns.items()},
-                np.array(matrix[row : row + 1])[:, self.skip :],
+        computed = [t for t in formula.right if not all(map(_is_column, t.factors))]
+        inputs = [clean[name] for name in formula.variables(computed) if name in self._numbers]
+        ends = sorted({int(end(np.asarray(x))) for x in inputs for end in (np.argmin, np.argmax)})
+        self._unchecked = [({k: v[[row]] for k, v in clean.items()}, X[[row]]) for row in ends]
+        return X
+
+    def _materializer(self, clean: Mapping[str, Column], count: int) -> Any:
+        from formulaic.materializers import PandasMaterializer
+        from formulaic.transforms import C
+
+        numbers = {name: np.asarray(clean[name], dtype=float) for name in self._numbers}
+
+        def labelled(data: Any, *args: Any, **options: Any) -> Any:
+            """C(), which gives a column's levels the labels that they were read with."""
+            name = getattr(data, "name", None)
+            whole = name in numbers.keys() & self.formula.labels and np.array_equal(
+                data, numbers[name]
             )
-            for row in sorted(ends)
-        ]
+            return C(pd.Series(clean[str(name)]) if whole else data, *args, **options)
+
+        frame = pd.DataFrame({**clean, **numbers}, index=range(count))
+        return PandasMaterializer(frame, {"C": labelled} | self.formula.context)
 
     def _reference(self, term: Any) -> int:
-        state = self.spec.factor_contrasts.get(term.factors[0])
+        state = self._spec.factor_contrasts.get(term.factors[0])
         base = getattr(state and state.contrasts, "base", None)
         return int(list(state.levels).index(base)) if state and base in list(state.levels) else 0
 
-    def _matrix(self, columns: Mapping[str, Column], count: int) -> Array:
-        with explained(self.formula.text):
-            frame = pd.DataFrame(dict(columns), index=range(count))
-            matrix = self.spec.get_model_matrix(frame, context=self.formula.context)
-            return np.ascontiguousarray(np.array(matrix, dtype=float)[:, self.skip :])
+    def _require_levels(self, materializer: Any) -> None:
+        """formulaic would code any other value, and a missing one, as the reference level."""
+        for factor, state in self._spec.factor_contrasts.items():
+            with explained(self.formula.text):
+                values = _evaluated(factor, materializer, self._spec.transform_state)
+            columns.read_known(pd.Series(values, name=str(factor)), state.levels)
 
-    def matrix(self, clean: Mapping[str, Column], count: int) -> Array:
-        X = self._matrix(clean, count)
+    def _checked(self, matrix: Any) -> Array:
+        with explained(self.formula.text):
+            X = np.array(np.asarray(matrix)[:, self._skip :], dtype=float, order="C")
         for name, column in zip(self.names, X.T, strict=True):
-            require_finite(column, f"The term {name!r}", "Check the transform's domain.")
+            columns.require_finite(column, f"The term {name!r}", "Check the transform's domain.")
         return X
 
-    def encode(self, new: Any) -> Array:
+    def matrix(self, clean: Mapping[str, Column], count: int) -> Array:
         self._require_rowwise()
-        return super().encode(new)
+        materializer = self._materializer(clean, count)
+        self._require_levels(materializer)
+        with explained(self.formula.text):
+            return self._checked(materializer.get_model_matrix(self._spec))
 
     def _require_rowwise(self) -> None:
         for row, expected in self._unchecked:
-            alike = np.isclose(self._matrix(row, 1), expected.astype(float), rtol=1e-9, atol=1e-12)[
-                0
-            ]
+            with explained(self.formula.text):
+                alone = np.array(self._materializer(row, 1).get_model_matrix(self._spec), float)
+            alike = np.isclose(alone[:, self._skip :], expected, rtol=1e-9, atol=1e-12)[0]
             if not alike.all():
                 raise DataError(
                     f"The term {self.names[alike.argmin()]!r} depends on the whole column, so it "
@@ -102,3 +123,27 @@ class FormulaDesign(TableDesign):
                     "remember the fit's values, or compute the column beforehand."
                 )
         self._unchecked = []
+
+
+def _is_column(factor: Any) -> bool:
+    return bool(factor.eval_method.value == "lookup")
+
+
+def _evaluated(factor: Any, materializer: Any, state: dict[str, Any]) -> Any:
+    """A factor's values, before they are coded as columns; those under C() as categories."""
+    from formulaic.utils.stateful_transforms import stateful_eval
+
+    names = materializer.layered_context
+    if _is_column(factor):
+        return names[factor.expr]
+    values = stateful_eval(factor.expr, names, {}, state, None)
+    if getattr(getattr(values, "__formulaic_metadata__", None), "encoder", None):
+        return pd.Series(values.__wrapped__).astype("category")
+    return values
+
+
+def _width(values: Any) -> int:
+    """The fewest columns that a factor can make."""
+    if isinstance(values, pd.Series | pd.Categorical) and not pd.api.types.is_numeric_dtype(values):
+        return max(len(values.unique()) - 1, 0)
+    return 1

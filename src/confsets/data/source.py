@@ -11,7 +11,7 @@ import pandas as pd
 from confsets.core.design import Design
 from confsets.core.sample import Response, Sample
 from confsets.data import columns, tables
-from confsets.data.design import PlainDesign, TableDesign
+from confsets.data.design import Coding, PlainDesign, TableDesign, variable_of
 from confsets.data.formula import Formula
 from confsets.data.formula_design import FormulaDesign
 from confsets.data.response import read_counts, read_response
@@ -28,7 +28,7 @@ class Request:
     missing: str = "raise"
     event: Any = None
     binary: bool | None = None
-    all_levels: bool = False
+    coding: Coding = field(default_factory=Coding)
     extras: Mapping[str, Any] = field(default_factory=dict)
 
     def snapshot(self) -> "Request":
@@ -108,7 +108,7 @@ class Source:
         successes, trials, response = _read_sides(sides, request)
         both = weights if trials is None else trials * (1 if weights is None else weights)
         X, design = replace(self, formula=formula)._read_inputs(
-            inputs, len(successes), both, request.all_levels
+            inputs, len(successes), both, request.coding
         )
         for name, values in [(response.name, successes), *zip(design.names, X.T, strict=True)]:
             columns.require_scale(values, f"Column {name!r}")
@@ -118,16 +118,16 @@ class Source:
         return sample if trials is None else _split_counts(sample, trials)
 
     def _read_inputs(
-        self, inputs: Mapping[str, pd.Series], count: int, weights: Array | None, all_levels: bool
+        self, inputs: Mapping[str, pd.Series], count: int, weights: Array | None, coding: Coding
     ) -> tuple[Array, Design]:
-        declared = self.formula.declared_labels if self.formula else set()
-        clean = {k: columns.read(column, as_labels=k in declared) for k, column in inputs.items()}
-        design: TableDesign = (
-            FormulaDesign(self.formula, clean, count, weights, all_levels)
-            if self.formula
-            else PlainDesign(clean, weights, self.named, all_levels)
-        )
-        return design.matrix(clean, count), design
+        labels = self.formula.labels if self.formula else set()
+        clean = {k: columns.read(column, as_labels=k in labels) for k, column in inputs.items()}
+        variables = {name: variable_of(column, weights) for name, column in clean.items()}
+        design: TableDesign = PlainDesign(variables, self.named)
+        if self.formula:
+            numbers = [k for k, column in inputs.items() if columns.kind_of(column) == "numbers"]
+            design = FormulaDesign(self.formula, variables, numbers)
+        return design.learn(clean, count, coding), design
 
 
 def _complete_rows(used: list[pd.Series], request: Request) -> Array:

@@ -1,22 +1,66 @@
-"""Formulas that parse, but not as their author meant."""
+"""The text of formulas: its factors, their spellings, and what parses but not as was meant."""
 
+import ast
 import re
+from collections.abc import Iterator
+from typing import Any
 
 from confsets.errors import DataError
 
 NAME = r"\s*[\w.]+\s*"
+TOKEN = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*"|\{[^{}]*\}|(?<![\w.])[\w.]*\(|[()]""")
+
+
+def pieces(text: str) -> Iterator[tuple[str, bool]]:
+    """The text cut up, and whether each piece is one factor: a call, a quoted name or {code}."""
+    start = depth = 0
+    for token in TOKEN.finditer(text):
+        opens = token[0].endswith("(") and (depth or len(token[0]) > 1)
+        if not depth and (opens or token[0] not in "()"):
+            yield text[start : token.start()], False
+            start = token.start()
+        elif not depth:
+            continue  # a bracket that only groups
+        depth += bool(opens) - (token[0] == ")")
+        if not depth:
+            yield text[start : token.end()], True
+            start = token.end()
+    yield text[start:], False
 
 
 def outline(text: str) -> str:
-    """The formula with each quoted name, braced expression and function call as one plain name."""
-    text = re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"|\{[^{}]*\}", "q", text)
-    kept, depth = "", 0
-    for character in text:
-        if depth or (character == "(" and re.search(r"[\w.]$", kept)):
-            depth += (character == "(") - (character == ")")
-        else:
-            kept += character
-    return kept
+    """The formula with each such factor as one plain name."""
+    return "".join("q" if whole else piece for piece, whole in pieces(text))
+
+
+def python(code: str) -> ast.Expression:
+    """A factor's code, with each name in backticks as a call of Q."""
+    quoted = TOKEN.sub(lambda t: f"Q({t[0][1:-1]!r})" if t[0][0] == "`" else t[0], code)
+    return ast.parse(quoted.strip(), mode="eval")
+
+
+def calls(node: ast.AST, function: str) -> bool:
+    return isinstance(node, ast.Call) and name_of(node.func) == function and bool(node.args)
+
+
+def name_of(node: Any) -> str | None:
+    """The name that a node of `python` stands for, if it is one."""
+    if calls(node, "Q") and isinstance(node.args[0], ast.Constant):
+        return str(node.args[0].value)
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def spelling(text: str) -> str:
+    """One spelling for all the ways to type a name: with any quotes, and any spaces in a call."""
+
+    def spelled(piece: str) -> str:
+        try:
+            tree = python(piece).body
+        except SyntaxError:
+            return piece
+        return name_of(tree) or ast.unparse(tree)
+
+    return "".join(spelled(piece) if whole else piece for piece, whole in pieces(text))
 
 
 def refuse_arithmetic(text: object) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from confsets.data import foreign
 from confsets.errors import DataError, listed, nearest
 
 
@@ -47,8 +48,12 @@ def _convert(data: Any) -> pd.DataFrame:
         return pd.Series(data).to_frame()
     if isinstance(data, Mapping):
         same_index({str(name): column for name, column in data.items()})
-        scalars = all(np.ndim(column) == 0 for column in data.values())
-        return pd.DataFrame(dict(data), index=[0] if scalars else None)
+        columns = {
+            k: foreign.as_pandas(v).iloc[:, 0].array if foreign.holds(v) else v
+            for k, v in data.items()
+        }
+        scalars = all(np.ndim(column) == 0 for column in columns.values())
+        return pd.DataFrame(columns, index=[0] if scalars else None)
     if isinstance(data, np.ndarray):
         return pd.DataFrame(np.atleast_1d(data), copy=False)
     if np.isscalar(data):
@@ -57,23 +62,9 @@ def _convert(data: Any) -> pd.DataFrame:
         if len({np.shape(row) for row in data if isinstance(row, list | tuple | np.ndarray)}) > 1:
             raise ValueError("its rows differ in length.")
         return pd.DataFrame(list(data))
-    return _foreign(data)
-
-
-def _foreign(data: Any) -> pd.DataFrame:
-    """Polars and Arrow tables. Column by column, since their `to_pandas` needs pyarrow."""
-    import narwhals as nw
-
-    table = nw.from_native(data, eager_only=True, allow_series=True)
-    columns = [table] if isinstance(table, nw.Series) else table.iter_columns()
-    return pd.DataFrame(
-        {
-            column.name: pd.Categorical(column.to_list(), column.dtype.categories)
-            if isinstance(column.dtype, nw.Enum)
-            else column.to_numpy()
-            for column in columns
-        }
-    )
+    if not foreign.holds(data):
+        raise TypeError(f"it is a {type(data).__name__}.")
+    return foreign.as_pandas(data)
 
 
 def as_column(data: Any, what: str) -> pd.Series:
@@ -83,7 +74,7 @@ def as_column(data: Any, what: str) -> pd.Series:
         raise DataError(f"{what} must be one column; got shape {frame.shape}.")
     column = frame.iloc[:, 0] if frame.shape[1] else pd.Series([], dtype=float)
     column.name = column.name if has_names(data) else what
-    return column
+    return foreign.without_arrow(column)
 
 
 def column_of(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -96,7 +87,7 @@ def column_of(frame: pd.DataFrame, name: str) -> pd.Series:
             f"There is no column {name!r}.{nearest(name, frame.columns)} The columns are "
             f"{listed(frame.columns)}; if that is odd, check the file's separator and header."
         )
-    return frame[name]
+    return foreign.without_arrow(frame[name])
 
 
 def same_index(parts: Mapping[str, Any]) -> None:

@@ -10,7 +10,8 @@ import pandas as pd
 from confsets.core.check import diagnostics_table, warning_notes
 from confsets.core.confidence_set import ConfidenceSet
 from confsets.core.sample import Sample
-from confsets.data.parameters import Vector, optional_alpha, read_hypotheses, read_values
+from confsets.data.hypotheses import read_hypotheses
+from confsets.data.parameters import Vector, optional_alpha, read_values
 from confsets.report import plots
 from confsets.report.summary import Summary, percent
 from confsets.report.tests import Tests
@@ -124,8 +125,8 @@ class Results:
 
         Parameters
         ----------
-        hypotheses : str, array or (array, values)
-            Such as `"a - b"`, `"a = 1, 2*b = a"` or `[0, 1, -1]`.
+        hypotheses : str, dict, array or (array, values)
+            Such as `"a - b"`, `"a = 1, 2*b = a"`, `"a = b = 0"`, `{"a": 1}` or `[0, 1, -1]`.
         alpha : float, optional
         """
         matrix, targets, labels = read_hypotheses(hypotheses, self._set.names)

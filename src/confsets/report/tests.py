@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from confsets.errors import OptionError
 from confsets.report.summary import Summary, percent
 from confsets.toolkit import Array
 
@@ -26,10 +27,18 @@ class Tests:
     method: str
     level: float
 
+    def _combinations(self) -> pd.DataFrame:
+        if "estimate" not in self.table:
+            raise OptionError(
+                "A test of a whole term has no one estimate or interval. Use the results' own "
+                "params and conf_int(), or t_test."
+            )
+        return self.table
+
     @property
     def effect(self) -> Array:
         """The estimate of each combination."""
-        return self.table["estimate"].to_numpy()
+        return self._combinations()["estimate"].to_numpy()
 
     @property
     def pvalue(self) -> Any:
@@ -44,7 +53,7 @@ class Tests:
 
     def conf_int(self) -> pd.DataFrame:
         """The interval of each combination, at the level that `t_test` was given."""
-        return self.table[["lower", "upper"]].copy()
+        return self._combinations()[["lower", "upper"]].copy()
 
     def summary_frame(self) -> pd.DataFrame:
         """A copy of the table."""
