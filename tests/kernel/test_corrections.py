@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import confsets as cs
+from confsets_delta.covariance.independent import HC3
 from dense import Dense, Reml
 from samples import wavy_data
 
@@ -86,7 +87,7 @@ def test_the_priors_bias_is_added():
 
 
 def test_the_kernel_that_the_features_do_not_span_counts_far_from_the_data():
-    values_agree(*pair(), np.array([[9.0], [10.0]]))
+    values_agree(*pair(), np.array([[14.0], [16.0]]))
 
 
 def test_an_average_counts_the_sampling_of_the_inputs():
@@ -136,6 +137,11 @@ def test_a_probabilitys_interval_is_formed_before_the_link():
     estimate, covariance = dense.values(AT)
     bounds = estimate[:, None] + np.outer(np.sqrt(covariance.diagonal()), [-1.96, 1.96])
     np.testing.assert_allclose(res.get_prediction(AT).conf_int(), special.expit(bounds), atol=1e-3)
+
+
+def test_a_fine_grids_ellipsoid_ignores_the_priors_faintest_wiggles():
+    values = pair()[0].conf_set("values", at=np.linspace(0, 5, 100))
+    assert values.contains(values.params + 0.01 * values.bse * (-1) ** np.arange(100))
 
 
 def tuned(y, X, **options):
@@ -236,3 +242,155 @@ def test_tuning_warps_a_skewed_input():
     res = cs.KernelModel(np.log(x) + 0.3 * rng.normal(size=500), x).fit()
     assert np.abs(res.predict(at) - np.log(at)).max() < 0.25
     assert res.diagnostics.loc["warped inputs", "value"] == "x1"
+
+
+def identity(value, *_):
+    return value
+
+
+def uncorrected(function, found, ridge, leverages):
+    return found.first, found.first**2, None
+
+
+# Each correction's test with its arguments, and what takes the correction out of confsets_delta.
+REMOVALS = [
+    (
+        test_scores_are_divided_by_one_minus_their_leverage,
+        (),
+        "covariance.residuals.corrected",
+        uncorrected,
+    ),
+    (
+        test_an_isolated_row_borrows_variance_from_its_neighbours,
+        (),
+        "covariance.residuals.ISOLATED",
+        1.0,
+    ),
+    (
+        test_clusters_are_left_out_whole,
+        (),
+        "covariance.clustered.CR3.adjusted",
+        lambda _, score, *rest: score,
+    ),
+    (test_a_binary_response_uses_the_models_variance, (), "covariance.sandwich.ModelBased", HC3),
+    (
+        test_the_priors_bias_is_added,
+        (),
+        "covariance.bias.penalty_variance",
+        lambda f, *_: 0 * f.coef,
+    ),
+    (
+        test_the_kernel_that_the_features_do_not_span_counts_far_from_the_data,
+        (),
+        "covariance.bias.with_unseen",
+        lambda root, _: (root, 0.0, np.zeros(len(root))),
+    ),
+    (
+        test_an_average_counts_the_sampling_of_the_inputs,
+        (),
+        "covariance.sandwich.Sandwich.input_sampling",
+        lambda *_: 0,
+    ),
+    (
+        test_an_average_slope_is_divided_by_its_shrinkage_factor,
+        (),
+        "covariance.shrinkage.MOST_LOST",
+        0,
+    ),
+    (
+        test_an_average_slope_counts_the_fitted_functions_own_bias,
+        (),
+        "covariance.shrinkage.own_bias",
+        lambda f, ridge, influence: np.zeros(len(influence)),
+    ),
+    *(
+        (
+            test_intervals_use_satterthwaites_degrees_of_freedom,
+            (groups,),
+            "covariance.freedom.Satterthwaite.each",
+            lambda _: np.inf,
+        )
+        for groups in (None, GROUPS)
+    ),
+    *(
+        (
+            test_ellipsoids_use_hotellings_quantile,
+            (groups,),
+            "covariance.freedom.Satterthwaite.joint",
+            lambda _: np.inf,
+        )
+        for groups in (None, GROUPS)
+    ),
+    (
+        test_degrees_of_freedom_follow_the_losss_curvature,
+        ("logcosh",),
+        "covariance.freedom.curvature_noise",
+        lambda *_: 1.0,
+    ),
+    (
+        test_degrees_of_freedom_follow_the_losss_curvature,
+        ("poisson",),
+        "covariance.freedom.score_variances",
+        lambda function, found: np.full(90, np.mean(found.first**2)),
+    ),
+    (
+        test_a_probabilitys_interval_is_formed_before_the_link,
+        (),
+        "fitted.expansion.Scale",
+        lambda *_: None,
+    ),
+    (
+        test_a_fine_grids_ellipsoid_ignores_the_priors_faintest_wiggles,
+        (),
+        "covariance.sandwich.PRIOR_RESOLUTION",
+        1e-10,
+    ),
+    (
+        test_undersmoothing_keeps_a_fifth_of_the_ridge,
+        (),
+        "smoothing.caution.ridge_share",
+        lambda _: 1,
+    ),
+    (
+        test_undersmoothing_gives_a_bent_fit_more_degrees_of_freedom,
+        (),
+        "smoothing.caution.relaxed",
+        lambda *_: 1.0,
+    ),
+    (
+        test_undersmoothing_narrows_a_flexible_fits_bandwidth,
+        (),
+        "smoothing.caution.narrowed",
+        identity,
+    ),
+    (
+        test_undersmoothing_narrows_the_bandwidths_of_several_inputs,
+        (),
+        "smoothing.caution.narrowed",
+        identity,
+    ),
+    (
+        test_a_prior_keeps_faint_slopes_and_bends_possible,
+        (),
+        "smoothing.caution.floors",
+        lambda widths: (0, 0 * widths),
+    ),
+    (test_a_prior_keeps_pure_noise_from_a_narrow_kernel, (), "smoothing.caution.NARROW_COST", 0),
+    (test_tuning_allows_for_uneven_noise, (), "smoothing.noise.uneven_variances", lambda *_: None),
+    (
+        test_tuning_allows_for_clusters_random_intercepts,
+        (),
+        "smoothing.evidence.Evidence.correlate",
+        identity,
+    ),
+    (test_tuning_warps_a_skewed_input, (), "design.warp.candidates", lambda *_: []),
+]
+
+
+@pytest.mark.parametrize(
+    ("test", "arguments", "target", "without"), REMOVALS, ids=[row[2] for row in REMOVALS]
+)
+def test_removing_a_correction_fails_its_test(test, arguments, target, without, monkeypatch):
+    monkeypatch.setattr(f"confsets_delta.{target}", without)
+    with pytest.raises(AssertionError):
+        test(*arguments)

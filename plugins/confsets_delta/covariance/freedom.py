@@ -42,29 +42,17 @@ class Satterthwaite(DegreesOfFreedom):
     @classmethod
     def of(cls, function: Expansion, found: Solution, own: Array | None) -> Self:
         """With no values yet. `own` is the share of each row's variance from its own residual."""
-        weights, cells, second = function.weights, function.cells, found.second
-        total, curvature = weights.sum(), weights @ second + 1e-300
-        variances = np.full(
-            len(cells.counts), np.einsum("i,i,i", weights, found.first, found.first)
-        )
-        variances *= (
-            cells.sums(weights * second) / cells.counts / curvature
-            if function.loss.linked
-            else 1 / total
-        )
-        unrest = (
-            np.ones(len(variances)) if own is None else cells.sums(weights * own**2) / cells.counts
-        )
-        if not function.loss.exponential_family:  # the response moves the curvature, and so H
-            unrest *= max(1.0, 2 * (weights @ second**2 * total / curvature**2 - 1))
-        none = np.empty(0)
+        weights, cells = function.weights, function.cells
+        unrest = np.full(len(cells.counts), curvature_noise(function, found))
+        if own is not None:
+            unrest *= cells.sums(weights * own**2) / cells.counts
         return cls(
             function=function,
-            variances=variances,
+            variances=score_variances(function, found),
             unrest=unrest,
             bias=0.0,
-            sources=none,
-            unseen=none,
+            sources=np.empty(0),
+            unseen=np.empty(0),
         )
 
     def mapped(self, matrix: Array) -> Self:
@@ -116,6 +104,25 @@ class Satterthwaite(DegreesOfFreedom):
         return float(
             1 / np.clip(wobble / (k * (k + 1)), 1 / self._most(), 1 / min(FEWEST, self._most()))
         )
+
+
+def score_variances(function: Expansion, found: Solution) -> Array:
+    """σ² in each cell: even or, with a link, in proportion to L″."""
+    weights, cells = function.weights, function.cells
+    total = np.einsum("i,i,i", weights, found.first, found.first)
+    if not function.loss.linked:
+        return np.full(len(cells.counts), total / weights.sum())
+    curvatures = cells.sums(weights * found.second) / cells.counts
+    return np.asarray(total * curvatures / (weights @ found.second + 1e-300))
+
+
+def curvature_noise(function: Expansion, found: Solution) -> float:
+    """max(1, 2 var(L″) / mean(L″)²): unless the loss is a likelihood, the response moves H."""
+    if function.loss.exponential_family:
+        return 1.0
+    weights, second = function.weights, found.second
+    ratio = weights @ second**2 * weights.sum() / (weights @ second + 1e-300) ** 2
+    return max(1.0, 2 * float(ratio - 1))
 
 
 def _by_cluster(groups: Array, values: Array) -> Array:

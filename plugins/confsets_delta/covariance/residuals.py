@@ -9,6 +9,8 @@ from confsets_delta.fitted.expansion import Expansion
 from confsets_delta.linalg import solve_with
 from confsets_delta.solver import Solution
 
+# A row starts to borrow at this leverage, and borrows fully at this much more.
+ISOLATED, RAMP = 0.2, 0.3
 NEIGHBOURS = 8
 MOST_COMPARED = 5000
 # One minus a leverage cannot be computed below this.
@@ -27,7 +29,7 @@ def corrected(
     X, weights = function.sample.X, function.weights
     scores = found.first / np.maximum(1 - leverages, RESOLUTION)
     variances = scores**2
-    lonely = np.flatnonzero(leverages > 0.2)
+    lonely = np.flatnonzero(leverages > ISOLATED)
     if not len(lonely):
         return scores, variances, None
     pull, noise = leverages[lonely], scores * found.first
@@ -37,7 +39,7 @@ def corrected(
         X, kernel = kernel.warp(X), kernel.inner
     width = kernel.narrowest
     nearby = _local_means(X[lonely] / width, X[rows] / width, weights[rows], noise[rows])
-    ramp = np.minimum((pull - 0.2) / 0.3, 1)
+    ramp = np.minimum((pull - ISOLATED) / RAMP, 1)
     kept = (1 - ramp) * variances[lonely] + ramp * noise[lonely]
     variances[lonely] = kept + ramp * pull * nearby
     scores[lonely] = np.copysign(np.sqrt(kept), scores[lonely])
