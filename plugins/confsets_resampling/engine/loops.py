@@ -1,9 +1,8 @@
-"""The engine's inner loops. Importing this module imports numba."""
+"""The engine's inner loops."""
 
 import numpy as np
 
 from confsets.toolkit import Array, compiled
-from confsets_resampling.engine.lanes import add_row, squared_gap
 
 # Unsigned indices spare numba a check for negative ones.
 ONE = np.uintp(1)
@@ -51,7 +50,7 @@ def walk(
     `ones` counts each observation's labels that are 1; with no `rungs`, `sums` already belong to
     the one candidate. The sums are copied to `kept` if it has room, and otherwise scored.
     """
-    m, n = len(sums), len(rungs)
+    m, n, width = len(sums), len(rungs), np.uintp(sums.shape[1])
     gaps, turned = np.empty((metrics.shape[2], m)), np.empty(m)
     below, above, moving = np.empty(n), np.empty(n), np.empty(n + 1, dtype=np.uintp)
     for j in range(n):
@@ -65,11 +64,15 @@ def walk(
         for j in moving[:movers]:
             p, count, ladder, owner = here[j], np.uintp(ones[j]), rungs[j], owners[j]
             while ladder[count + ONE] < p:
-                add_row(sums, owner[count], features, j, 1.0)
+                flipped = np.uintp(owner[count])
+                for a in range(width):
+                    sums[flipped, a] += features[j, a]
                 count += ONE
             while ladder[count] >= p:
                 count -= ONE
-                add_row(sums, owner[count], features, j, -1.0)
+                flipped = np.uintp(owner[count])
+                for a in range(width):
+                    sums[flipped, a] -= features[j, a]
             ones[j], below[j], above[j] = count, ladder[count], ladder[count + ONE]
         if len(kept):
             for i in range(m):
@@ -78,12 +81,16 @@ def walk(
             continue
         if on_mean:
             for i in range(m):
-                add_row(centres, g, sums, i, 1.0)
+                for a in range(width):
+                    centres[g, a] += sums[i, a]
             for a in range(centres.shape[1]):
                 centres[g, a] /= m
         if not len(metrics):
             for i in range(m):
-                scores[g, i] = squared_gap(sums, i, centres, g)
+                total = 0.0
+                for a in range(width):
+                    total += (sums[i, a] - centres[g, a]) ** 2
+                scores[g, i] = total
             continue
         for a in range(len(gaps)):
             centre = centres[g, a]
@@ -108,7 +115,7 @@ def residual_scores(
 
     `sums` is scratch space with a last row for the centre.
     """
-    m = len(sums) - 1
+    m, width = len(sums) - 1, np.uintp(sums.shape[1])
     for g in range(len(prob)):
         sums[:] = 0
         features = weights[g]
@@ -117,14 +124,23 @@ def residual_scores(
             if p <= 0.5:
                 count = 0
                 while rungs[j, count + 1] < p:
-                    add_row(sums, owners[j, count], features, j, 1.0)
+                    flipped = np.uintp(owners[j, count])
+                    for a in range(width):
+                        sums[flipped, a] += features[j, a]
                     count += 1
-                add_row(sums, m, features, j, p)
+                for a in range(width):
+                    sums[m, a] += p * features[j, a]
             else:
                 count = m
                 while rungs[j, count] >= p:
                     count -= 1
-                    add_row(sums, owners[j, count], features, j, -1.0)
-                add_row(sums, m, features, j, p - 1)
+                    flipped = np.uintp(owners[j, count])
+                    for a in range(width):
+                        sums[flipped, a] -= features[j, a]
+                for a in range(width):
+                    sums[m, a] += (p - 1) * features[j, a]
         for i in range(m):
-            scores[g, i] = squared_gap(sums, i, sums, m)
+            total = 0.0
+            for a in range(width):
+                total += (sums[i, a] - sums[m, a]) ** 2
+            scores[g, i] = total

@@ -9,9 +9,8 @@ from confsets.core.candidate import Candidate
 from confsets.core.ranker import Ranker
 from confsets.errors import PluginError
 from confsets.toolkit import Array, blocks, read_only
-from confsets_resampling.engine import lanes, loops
+from confsets_resampling.engine import loops
 from confsets_resampling.engine.labels import Labels
-from confsets_resampling.engine.lanes import padded
 from confsets_resampling.rankers.base import LinearRanker, QuadraticRanker, ResidualRanker
 
 # A formula such as a + (1 - a) p can pass 0 or 1 by this much, and is still a probability.
@@ -94,9 +93,9 @@ class Engine:
     def _residuals(self, candidates: Candidate) -> Array:
 
         assert isinstance(self.ranker, ResidualRanker)
-        weights = lanes.padded(self.ranker.weights(candidates))
+        weights = read_only(np.asarray(self.ranker.weights(candidates), dtype=float))
         _require_rows(weights.shape[:-1], candidates.prob.shape, self.ranker, "weights")
-        sums = lanes.padded(np.zeros((self.labels.m + 1, weights.shape[2])))
+        sums = np.zeros((self.labels.m + 1, weights.shape[2]))
         scores = np.empty((len(weights), self.labels.m))
         loops.residual_scores(
             *self.labels.ladder, sums, weights, read_only(candidates.prob), scores
@@ -114,7 +113,7 @@ class Walker:
         _require_rows(features.shape[:-1], (len(model.X),), ranker, "features")
         self.width = features.shape[1]
         self.columns = np.ascontiguousarray(_fixed_point(features).T)
-        self.features = padded(self.columns.T)
+        self.features = np.ascontiguousarray(self.columns.T)
         self.fused = _uses(ranker, QuadraticRanker, "scores_from_sums")
         self.output = labels.m * (1 if self.fused else self.width)
         self.state: tuple[Array, Array] | None = None
@@ -128,7 +127,7 @@ class Walker:
             ladder = self.labels.ladder
         if self.state is None:
             first = self.labels.matrix(candidates.prob[0])
-            self.state = first.sum(axis=0).astype(np.int64), padded(first @ self.features)
+            self.state = first.sum(axis=0).astype(np.int64), first @ self.features
 
         prob = read_only(candidates.prob)
         on_mean, centres, metrics = False, np.zeros((count, self.width)), None
@@ -149,7 +148,7 @@ class Walker:
             self.features,
             prob,
             on_mean,
-            padded(centres),
+            np.array(centres, float, order="C"),
             np.empty((0, 0, 0)) if metrics is None else np.array(metrics, float, order="C"),
             scores,
             kept,
