@@ -23,7 +23,7 @@ class Coding:
     """
 
     all_levels: bool = False
-    require_room: Callable[[int], object] = lambda width: None
+    require_room: Callable[[int], None] | None = None
 
 
 class TableDesign(Design):
@@ -113,7 +113,8 @@ class PlainDesign(TableDesign):
             positions = tuple(range(len(self.names), len(self.names) + len(made)))
             self.terms.append(Term(name, positions, (name,), categorical))
             self.names += made
-        coding.require_room(len(self.names))
+        if coding.require_room:
+            coding.require_room(len(self.names))
         return self.matrix(clean, count)
 
     def matrix(self, clean: Mapping[str, Column], count: int) -> Array:

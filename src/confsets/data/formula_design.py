@@ -37,7 +37,8 @@ class FormulaDesign(TableDesign):
             factors = {factor for term in formula.right for factor in term.factors}
             widths = {f: _width(_evaluated(f, materializer, {})) for f in factors}
             least = {t: math.prod(widths[f] for f in t.factors) for t in formula.right}
-            coding.require_room(sum(least.values()))
+            if coding.require_room:
+                coding.require_room(sum(least.values()))
             for term, width in least.items():
                 limits.enforce("levels of a categorical input", width, f"Simplify the term {term}.")
             matrix = materializer.get_model_matrix(
