@@ -81,8 +81,8 @@ def test_a_binary_response_uses_the_models_variance():
 
 def test_the_priors_bias_is_added():
     res, dense = faint_slopes()
-    at = dense.X[:3]
-    assert (dense.bias(at, np.eye(3)) / dense.values(at)[1]).diagonal().max() > 0.1
+    at = dense.X[:10]
+    assert (dense.bias(at, np.eye(10)) / dense.values(at)[1]).diagonal().max() > 0.1
     agree(res.conf_set("values", at=at), *dense.values(at), tolerance=0.01)
 
 

@@ -8,6 +8,13 @@ from confsets_delta.smoothing.ridge import vertex
 
 WIDEST = 1e4
 STEP = 0.5
+# The longest first step in a log bandwidth, and the deviance's usual curvature along one.
+FIRST_STEP, TYPICAL_CURVATURE = 0.7, 10.0
+# The descent ends once a step gains less deviance than this an input, and no slope is steeper.
+# The data cannot tell such bandwidths apart, and each further step is a factorisation.
+LEAST_GAIN, GENTLE_SLOPE = 0.1, 2.5
+# A line search gives up after this many: the low-rank deviance is slightly rough.
+MOST_TRIALS = 8
 CORRELATIONS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
 
 
@@ -90,30 +97,42 @@ def _scan(evidence: Evidence, lowest: float, start: Array | None) -> Array:
 
 
 def _descend(evidence: Evidence, lowest: Array, start: Array) -> tuple[Array, float]:
-    """Several inputs: quasi-Newton steps on the log bandwidths, until they stop paying."""
+    """Several inputs: L-BFGS-B on the log bandwidths, until its steps stop paying."""
+    from scipy.optimize import Bounds, minimize
+
     low, high = np.log(lowest), np.log(WIDEST)
-    here = np.clip(np.log(start), low, high)
-    height, gradient = evidence.with_gradient(here)
-    inverse = np.diag(0.7 / np.maximum(np.abs(gradient), 7))
-    for _ in progress(range(30 + 2 * len(here)), "tuning"):
-        blocked = ((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0))
-        step = -(inverse @ (gradient * ~blocked)) * ~blocked
-        if -(gradient @ step) < 0.2 * len(here) and np.abs(gradient * ~blocked).max() < 2.5:
-            break
-        step /= max(np.abs(step).max() / 1.2, 1)
-        for size in (1, 0.3, 0.08):
-            there = np.clip(here + size * step, low, high)
-            new_height, new_gradient = evidence.with_gradient(there)
-            if new_height < height:
-                break
-        else:
-            break
-        moved, change = there - here, new_gradient - gradient
-        if (bend := moved @ change) > 1e-3 * np.linalg.norm(moved) * np.linalg.norm(change):
-            shear = np.eye(len(here)) - np.outer(moved, change) / bend
-            stretch = max(bend / (change @ inverse @ change), 1)
-            inverse = shear @ inverse @ shear.T * min(stretch, 3) + np.outer(moved, moved) / bend
-        else:
-            inverse *= 3
-        here, height, gradient = there, new_height, new_gradient
-    return np.exp(here), height
+    origin = np.clip(np.log(start), low, high)
+    height, gradient = evidence.with_gradient(origin)
+    tried = [(height, gradient, origin)]
+    # L-BFGS-B first steps by the whole gradient, so it works in units in which that is short.
+    unit = np.sqrt(FIRST_STEP / np.maximum(np.abs(gradient), TYPICAL_CURVATURE * FIRST_STEP))
+    most = 30 + 2 * len(origin)
+    steps = progress(range(most), "tuning")
+
+    def deviance(move: Array) -> tuple[float, Array]:
+        if move.any():
+            there = origin + unit * move
+            tried.append((*evidence.with_gradient(there), there))
+        value, slopes, _ = tried[-1 if move.any() else 0]
+        return value, unit * slopes
+
+    def stop_when_flat(move: Array) -> None:
+        nonlocal height
+        value, slopes, _ = tried[-1]
+        gain, height = height - value, value
+        if gain < LEAST_GAIN * len(origin) and np.abs(slopes).max() < GENTLE_SLOPE:
+            raise StopIteration
+        next(steps, None)
+
+    minimize(
+        deviance,
+        np.zeros(len(origin)),
+        method="L-BFGS-B",
+        jac=True,
+        bounds=Bounds((low - origin) / unit, (high - origin) / unit),
+        callback=stop_when_flat,
+        options={"maxiter": most, "maxls": MOST_TRIALS, "gtol": LEAST_GAIN * unit.min()},
+    )
+    # After a line search that runs out, SciPy returns its start, though a trial may be far better.
+    value, _, best = min(tried, key=lambda trial: trial[0])
+    return np.exp(best), value
