@@ -82,7 +82,7 @@ class KernelResults(Ellipsoid):
         changes = [effect.name for effect in self.model.sample.effects if effect.change]
         note = (
             f"For {listed(changes)} the estimate is a first difference: the average change in the "
-            "mean from the first level, or the lower value."
+            "mean from the reference level, or the lower value."
         )
         return replace(summary, notes=[*[note] * bool(changes), *summary.notes])
 
