@@ -193,3 +193,15 @@ def test_an_unseen_level_is_refused_on_every_thread(term):
 def test_a_row_with_no_level_is_not_taken_for_the_reference(term):
     with pytest.raises(cs.DataError, match="unseen level"):
         cs.ExactModel.from_formula(f"y ~ {term}", DATA)
+
+
+@pytest.mark.parametrize("left", ["`is ill`", 'Q("is ill")', 'C(Q("is ill"))', "C(`is ill`)"])
+def test_a_quoted_response_may_hold_labels(left):
+    model = cs.ExactModel.from_formula(f"{left} ~ x", DATA.assign(**{"is ill": DATA.h}))
+    assert model.sample.response.event == "q" and (model.sample.y == (DATA.h == "q")).all()
+
+
+def test_a_column_does_not_hide_the_function_of_its_name():
+    formula, data = 'y ~ C(k) + I(x**2) + log(Q("x"))', DATA.assign(C=1, I=np.nan, Q="a", log=2)
+    models = [cs.ExactModel.from_formula(formula, table) for table in (data, DATA)]
+    np.testing.assert_array_equal(models[0].sample.X, models[1].sample.X)

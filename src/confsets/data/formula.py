@@ -91,15 +91,15 @@ class Formula:
 
         used = []
         for factor in term.factors:
-            code = factor.expr if factor.eval_method.value != "lookup" else f"Q({factor.expr!r})"
-            tree = syntax.python(code)
+            tree = _tree(factor)
+            functions = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
             for node in ast.walk(tree):
                 name = syntax.name_of(node)
                 if syntax.calls(node, "C") and (inner := syntax.name_of(node.args[0])):  # type: ignore[attr-defined]
                     self.labels.add(inner)
                 if name is None:
                     continue
-                if name in data.columns or syntax.calls(node, "Q"):
+                if (name in data.columns and node not in functions) or syntax.calls(node, "Q"):
                     used.append(str(column_of(data, name).name))
                 elif name in TRANSFORMS and not callable(scope.get(name)):
                     continue
@@ -110,7 +110,7 @@ class Formula:
                     self._values[name] = scope[name]
                 elif hasattr(builtins, name):
                     continue
-                elif any(syntax.calls(call, name) for call in ast.walk(tree)):
+                elif node in functions:
                     hint = " List the variable itself: KernelModel smooths every input."
                     raise ValueError(
                         f"there is no function {name!r}." + hint * (name in ("s", "te"))
@@ -124,7 +124,8 @@ class Formula:
         import formulaic
 
         variables = self.variables([term])
-        if len(variables) == 1 and term.factors[0].expr in (variables[0], f"C({variables[0]})"):
+        node = _tree(term.factors[0]).body
+        if syntax.name_of(node.args[0] if syntax.calls(node, "C") else node):
             return columns[variables[0]]
         frame = pd.DataFrame({name: columns[name].array for name in variables})
         with explained(self.text):
@@ -134,3 +135,8 @@ class Formula:
             if matrix.shape[1] != 1:
                 raise ValueError(f"the response {term} makes {matrix.shape[1]} columns, not one.")
         return pd.Series(np.asarray(matrix)[:, 0], name=str(term))
+
+
+def _tree(factor: Any) -> Any:
+    lookup = factor.eval_method.value == "lookup"
+    return syntax.python(f"Q({factor.expr!r})" if lookup else factor.expr)
