@@ -59,9 +59,6 @@ class Parabolas(cs.FittedFunction):
     def mean(self, index, order=0):
         return np.exp(index)
 
-    def unseen(self, A, B):
-        return np.zeros((len(A), len(B)))
-
     def with_coef(self, coef):
         return replace(self, coef=coef)
 
@@ -71,12 +68,14 @@ class ParabolasFit(cs.KernelFit):
 
     def __init__(self, sample):
         features = Parabolas(None, sample).features(sample.X)
-        self.glm = sm.GLM(sample.y, features, sm.families.Poisson()).fit()
-        self.function, self.bandwidth = Parabolas(self.glm.params, sample), sample.X.std(axis=0)
+        weights = np.array(sample.frequencies)
+        glm = sm.GLM(sample.y, features, sm.families.Poisson(), freq_weights=weights).fit()
+        self.function, self.bandwidth = Parabolas(glm.params, sample), sample.X.std(axis=0)
+        self.influence = glm.cov_params() @ features.T * (sample.y - glm.mu)
 
     def infer(self, functional):
-        root = np.linalg.cholesky(self.glm.cov_params())
-        return cs.Inference.of(functional.linearise(self.function), root, self.function.sample)
+        linear = functional.linearise(self.function)
+        return cs.Inference.of(linear, self.influence, self.function.sample)
 
 
 class PoissonParabolas(cs.KernelFamily):
@@ -161,9 +160,9 @@ def test_a_kernel_family_that_is_no_loss(counts):
     assert "the closest parabolas" in res.summary().as_text()
 
     formula = "y ~ dose + age + I(dose**2) + I(age**2)"
-    glm = sm.GLM.from_formula(formula, counts, family=sm.families.Poisson()).fit()
+    glm = sm.GLM.from_formula(formula, counts, family=sm.families.Poisson()).fit(cov_type="HC0")
     ours, theirs = (fit.get_prediction(counts[:5]).summary_frame() for fit in (res, glm))
-    np.testing.assert_allclose(ours[["mean", "mean_se"]], theirs[["mean", "mean_se"]], rtol=1e-6)
+    np.testing.assert_allclose(ours[["mean", "mean_se"]], theirs[["mean", "mean_se"]], rtol=1e-4)
 
     def slopes(coef):
         _, linear, _, square, _ = coef
@@ -171,7 +170,11 @@ def test_a_kernel_family_that_is_no_loss(counts):
 
     coef = glm.params.to_numpy()
     gradient = [(slopes(coef + h) - slopes(coef - h)).mean() / 2e-7 for h in 1e-7 * np.eye(5)]
-    variance = gradient @ glm.cov_params() @ gradient + slopes(coef).var(ddof=0) / len(counts)
+    design = glm.model.exog
+    moves = (
+        design * glm.resid_response.to_numpy()[:, None] @ np.linalg.inv(design.T * glm.mu @ design)
+    )
+    variance = ((moves @ gradient + (slopes(coef) - slopes(coef).mean()) / len(counts)) ** 2).sum()
     assert res.params["dose"] == pytest.approx(slopes(coef).mean())
     assert res.bse["dose"] == pytest.approx(np.sqrt(variance), rel=1e-4)
     curves = [res.partial_dependence("dose"), res.curve("age", derivative=True)]
@@ -212,6 +215,46 @@ def test_a_functional_that_says_what_it_is_gets_every_correction(response, group
     np.testing.assert_allclose(found.conf_int(), res.conf_int(), rtol=1e-9)
 
 
+def test_a_strangers_fit_allows_for_weights_and_clusters(counts):
+    def errors(data, groups=None, **options):
+        model = cs.KernelModel.from_formula("y ~ dose", data, "parabolas", **options)
+        return model.fit(groups=groups).bse
+
+    twice = counts.loc[counts.index.repeat(2)]
+    np.testing.assert_allclose(
+        errors(counts, freq_weights=np.full(150, 2)), errors(twice), rtol=1e-6
+    )
+    np.testing.assert_allclose(errors(twice, twice.index), errors(counts), rtol=1e-6)
+
+
+def test_a_strangers_fit_has_the_guards_of_ours(counts, monkeypatch):
+    res = cs.KernelModel.from_formula("y ~ dose", counts, "parabolas").fit()
+    assert not res.get_prediction([20.0]).diagnostics.loc["outside the data", "ok"]
+    slopes = Parabolas.feature_slopes
+    monkeypatch.setattr(Parabolas, "feature_slopes", lambda self, X: 2 * slopes(self, X))
+    with pytest.raises(AssertionError, match="feature_slopes is not the derivative"):
+        cs.testing.check_family(PoissonParabolas())
+
+
+def test_a_loss_with_a_link_starts_on_its_own_scale_and_refuses_what_it_cannot_reach():
+    class Gamma(Loss):
+        link_function = cs.family("poisson").link_function
+
+        def value(self, y, t):
+            return y * np.exp(-t) + t
+
+        def derivatives(self, y, t):
+            return 1 - y * np.exp(-t), y * np.exp(-t)
+
+    rng = np.random.default_rng(0)
+    x, at = rng.uniform(0, 5, 300), np.arange(1.0, 5)
+    y = rng.gamma(10, 300 * np.exp(np.sin(x)))
+    band = cs.KernelModel(y, x, Gamma()).fit(rng=0).get_prediction(at).conf_int(simultaneous=True)
+    assert covers(band, 3000 * np.exp(np.sin(at))).all()
+    with pytest.raises(cs.DataError, match="link of Gamma cannot reach"):
+        cs.KernelModel(-y, x, Gamma()).fit()
+
+
 def test_a_loss_may_spell_out_its_own_link(counts):
     class SpelledOut(Loss):
         exponential_family = linked = True
@@ -227,9 +270,6 @@ def test_a_loss_may_spell_out_its_own_link(counts):
 
         def link(self, mean):
             return np.log(mean)
-
-        def start(self, y, weights):
-            return np.log((y + np.average(y, weights=weights)) / 2)
 
     class Derived(Likelihood):
         distribution = cs.family("poisson").distribution

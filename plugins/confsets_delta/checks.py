@@ -6,6 +6,7 @@ from confsets.conformance import checking, require, require_close, require_deriv
 from confsets.core.functional import Functional
 from confsets.toolkit import Array
 from confsets_delta.family import KernelFamily
+from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.loss import LossFunction
 from confsets_delta.model import KernelModel
 from confsets_delta.results import KernelResults
@@ -17,7 +18,9 @@ def check_kernel_family(family: KernelFamily, X: Array, rng: np.random.Generator
         rng.random(len(X)) < 0.1 + 0.8 * signal if family.binary else rng.poisson(1 + 4 * signal)
     )
     if isinstance(family, LossFunction):
-        t = rng.normal(size=len(y)) + (0 if family.binary or family.linked else y)
+        t = rng.normal(size=len(y)) + (0 if family.binary else y)
+        if family.linked:  # which may be defined on only part of the line
+            t = family.link(rng.uniform(0.1, 0.9, len(y)) * y.max())
         first, second = family.derivatives(y, t)
         require_shape(family.value(y, t), y.shape, "value")
         first, second = (
@@ -28,10 +31,9 @@ def check_kernel_family(family: KernelFamily, X: Array, rng: np.random.Generator
             second, lambda h: family.derivatives(y, t + h)[0], "the second derivative"
         )
         require((second >= 0).all(), "the loss must be convex.")
-        require_derivative(family.mean(t, 1), lambda h: family.mean(t + h), "mean(t, 1)")
-        require_derivative(family.mean(t, 2), lambda h: family.mean(t + h, 1), "mean(t, 2)")
         require_close(family.link(family.mean(t)), t, "link is not the inverse of mean", 1e-6)
     res = KernelModel(y, X, family).fit(rng=0)
+    _check_function(res.fitted_function, X[:5])
     values = res.conf_set("values", at=X[:3])
     require_close(
         values.params.to_numpy(), res.predict(X[:3]), "infer disagrees with the fit", 1e-6
@@ -39,6 +41,20 @@ def check_kernel_family(family: KernelFamily, X: Array, rng: np.random.Generator
     require((require_shape(values.bse, (3,), "The errors") > 0).all(), "errors must be positive.")
     require_shape(res.summary().table[["estimate", "std err"]], (X.shape[1], 2), "The slopes")
     require(np.corrcoef(res.predict(X), signal)[0, 1] > 0.5, "its fit does not follow the data.")
+
+
+def _check_function(fit: FittedFunction, X: Array) -> None:
+    features = require_shape(fit.features(X), (len(X), len(fit.coef)), "features")
+    slopes = require_shape(fit.feature_slopes(X), (*X.shape, len(fit.coef)), "feature_slopes")
+    for j, step in enumerate(np.diag(fit.sample.X.std(axis=0))):
+        require_derivative(
+            slopes[:, j] @ fit.coef * step[j],
+            lambda h: fit.features(X + h * step) @ fit.coef,
+            "feature_slopes",
+        )
+    t = features @ fit.coef
+    require_derivative(fit.mean(t, 1), lambda h: fit.mean(t + h), "mean(t, 1)")
+    require_derivative(fit.mean(t, 2), lambda h: fit.mean(t + h, 1), "mean(t, 2)")
 
 
 def check_functional(functional: Functional, results: KernelResults | None = None) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from confsets.core.functional import Functional
 from confsets.core.sample import Sample
-from confsets.errors import PluginError
 from confsets.toolkit import Array, one_thread, progress
 from confsets_delta import diagnostics, solver
 from confsets_delta.covariance.estimator import Optimum
@@ -17,7 +16,6 @@ from confsets_delta.design.layout import EXACT_ROWS, Layout, lay_out
 from confsets_delta.family import KernelFit
 from confsets_delta.fitted.expansion import Expansion
 from confsets_delta.inference import Inference
-from confsets_delta.linearisation import Linearisation
 from confsets_delta.loss import LossFunction
 from confsets_delta.options import FitOptions
 from confsets_delta.smoothing import cross_validation, rounds
@@ -91,10 +89,11 @@ class Fit(KernelFit):
         yield
 
     def infer(self, functional: Functional) -> Inference:
+        function, source = self.function, f"The functional {type(functional).__name__}"
         with one_thread(self._small):
-            linear = _checked(functional.linearise(self.function), self.function, functional)
+            linear = functional.linearise(function).checked(len(function.coef), source)
             inference = self.sandwich.infer(linear)
-            checks = diagnostics.of_functional(linear, self.function)
+            checks = linear.checks(function.box, function.has_prior)
         return replace(inference, checks=checks)
 
 
@@ -123,17 +122,3 @@ def _for_prior(
         )
         tuned = rounds.retuned(tuned, rows, y, weights, fitted)
     return layout, tuned, start
-
-
-def _checked(linear: Linearisation, function: Expansion, source: Functional) -> Linearisation:
-    value = np.atleast_1d(np.asarray(linear.value, dtype=float))
-    derivative = np.atleast_2d(np.asarray(linear.derivative, dtype=float))
-    name = type(source).__name__
-    if value.ndim != 1 or derivative.shape != (len(value), len(function.coef)):
-        raise PluginError(
-            f"The functional {name} must give k values and a derivative of shape (k, "
-            f"{len(function.coef)}); it gave {value.shape} and {derivative.shape}."
-        )
-    if not (np.isfinite(value).all() and np.isfinite(derivative).all()):
-        raise PluginError(f"The functional {name} is not finite at this fit.")
-    return replace(linear, value=value, derivative=derivative)

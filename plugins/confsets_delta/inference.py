@@ -11,6 +11,13 @@ from confsets.core.sample import Sample
 from confsets.toolkit import Array
 from confsets_delta.linalg import matrix_sqrt
 from confsets_delta.linearisation import Linearisation, Scale
+from confsets_delta.population import (
+    averaged_rows,
+    cluster_sums,
+    input_variance,
+    row_shares,
+    subset_dof,
+)
 
 
 @dataclass(frozen=True)
@@ -61,19 +68,30 @@ class Inference:
     checks: Sequence[Check] = ()
 
     @classmethod
-    def of(
-        cls, linear: Linearisation, coef_root: Array, sample: Sample, df: float = np.inf
-    ) -> Self:
-        """The delta method, given the coefficients' covariance `coef_root @ coef_root.T`.
+    def of(cls, linear: Linearisation, influence: Array, sample: Sample) -> Self:
+        """The delta method with a sandwich covariance, for any way of fitting.
 
-        For a population average it adds the sampling of the inputs.
+        Column i of the (r, n) `influence` is what one occurrence of row i adds to the error of the
+        coefficients. Weights, clusters and a population average's inputs are allowed for.
         """
-        root = linear.derivative @ coef_root
-        if linear.row_terms is not None:
-            root = np.hstack([root, matrix_sqrt(input_variance(linear, sample))])
-        return cls(
-            linear.value, root, value_names(linear), DegreesOfFreedom(df), scale=linear.scale
-        )
+        linear = linear.checked(len(influence), "A functional")
+        weights, terms = sample.frequencies, linear.row_terms
+        if sample.groups is None:
+            units, dof = influence * np.sqrt(weights), sample.nobs - 1
+        else:
+            units = np.array([np.bincount(sample.groups, weights * row) for row in influence])
+            dof = int(sample.groups.max())
+        root = linear.derivative @ matrix_sqrt(units @ units.T)
+        if terms is not None:
+            if sample.groups is None:
+                cross = (influence[:, averaged_rows(linear)] * row_shares(linear, sample)) @ terms
+            else:
+                cross = units @ cluster_sums(linear, sample).T
+            cross = linear.derivative @ cross
+            root = matrix_sqrt(root @ root.T + input_variance(linear, sample) + cross + cross.T)
+        df = DegreesOfFreedom(min(dof, subset_dof(linear, sample)))
+        checks = linear.checks(np.array([sample.X.min(axis=0), sample.X.max(axis=0)]), False)
+        return cls(linear.value, root, linear.names or [], df, scale=linear.scale, checks=checks)
 
     @property
     def variance(self) -> Array:
@@ -92,31 +110,3 @@ class Inference:
         return replace(
             self, estimate=estimate, root=root, names=names, df=df, independent=0.0, scale=None
         )
-
-
-def cluster_sums(linear: Linearisation, sample: Sample) -> Array:
-    """Each cluster's part of a population average's deviation from its value, shape (k, G)."""
-    assert linear.row_terms is not None and sample.groups is not None
-    rows, count = averaged_rows(linear), sample.groups.max() + 1
-    shares = sample.frequencies[rows] / sample.frequencies[rows].sum()
-    return np.array(
-        [np.bincount(sample.groups[rows], shares * t, count) for t in linear.row_terms.T]
-    )
-
-
-def averaged_rows(linear: Linearisation) -> Array | slice:
-    return slice(None) if linear.rows is None else linear.rows
-
-
-def input_variance(linear: Linearisation, sample: Sample) -> Array:
-    """Σ tᵢtᵢᵀ: the covariance of a population average over samples of inputs, at a fixed fit."""
-    assert linear.row_terms is not None
-    if sample.groups is not None:
-        sums = cluster_sums(linear, sample)
-        return np.asarray(sums @ sums.T)
-    weights = sample.frequencies[averaged_rows(linear)]
-    return np.asarray((linear.row_terms.T * weights) @ linear.row_terms / weights.sum() ** 2)
-
-
-def value_names(linear: Linearisation) -> Sequence[str]:
-    return linear.names or [f"value {j + 1}" for j in range(len(linear.value))]

@@ -1,8 +1,12 @@
 """A functional's linear approximation at a fit, which the delta method works from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from confsets.core.check import Check, verdict
+from confsets.errors import PluginError
 from confsets.toolkit import Array
 
 
@@ -46,9 +50,11 @@ class Linearisation:
         For an average over the population: each row's own term, less the average.
     rows : int array, optional
         The rows of `row_terms`, if the average is over only some of them.
-    trends : sequence of int or None, optional
-        For each value, the input column whose effect it measures. Its error then allows for the
-        shrinkage of that effect.
+    trends : sequence, optional
+        For each value, the input column whose effect it measures, or a list of them. Its error
+        then allows for the shrinkage of the one that is shrunk most.
+    sampled : float
+        The share of the population's rows that `rows` are, if they were drawn at random.
     scale : Scale, optional
     points : (q, d) array, optional
         Where the functional looks at the fit; the diagnostics count those outside the data.
@@ -67,4 +73,48 @@ class Linearisation:
     rows: Array | None = None
     scale: Scale | None = None
     points: Array | None = None
-    trends: Sequence[int | None] | None = None
+    trends: Sequence[int | Sequence[int]] | None = None
+    sampled: float = 1.0
+
+    def checked(self, count: int, source: str) -> "Linearisation":
+        """A copy with float arrays and names, if it suits `count` coefficients."""
+        value = np.atleast_1d(np.asarray(self.value, dtype=float))
+        derivative = np.atleast_2d(np.asarray(self.derivative, dtype=float))
+        if value.ndim != 1 or derivative.shape != (len(value), count):
+            raise PluginError(
+                f"{source} must give k values and a derivative of shape (k, {count}); it gave "
+                f"{value.shape} and {derivative.shape}."
+            )
+        if not (np.isfinite(value).all() and np.isfinite(derivative).all()):
+            raise PluginError(f"{source} is not finite at this fit.")
+        names = [f"value {j + 1}" for j in range(len(value))] if self.names is None else self.names
+        if isinstance(names, str) or len(names) != len(value):
+            raise PluginError(f"{source} must give a list of names, one for each of its values.")
+        return replace(self, value=value, derivative=derivative, names=list(names))
+
+    def checks(self, box: Array, has_prior: bool) -> list[Check]:
+        """Its diagnostics, given the (2, d) range of the inputs."""
+        # The representers at the inputs are Φ Dᵀ, and Φ has full column rank: D decides.
+        sizes = np.linalg.norm(self.derivative, axis=1, keepdims=True)
+        unit = self.derivative / np.where(sizes > 0, sizes, 1)
+        gram = unit @ unit.T if len(unit) < unit.shape[1] else unit.T @ unit
+        rank = int(np.count_nonzero(np.linalg.eigvalsh(gram) > 1e-12))
+        checks = [
+            verdict(
+                "rank condition (10)",
+                f"{rank} of {len(unit)}",
+                rank == len(unit),
+                "The data move each value separately, as the paper's condition (10) asks.",
+                "The values depend on one another through the fit, so the joint set is flat. "
+                "Intervals and bands are not affected.",
+            )
+        ]
+        if self.points is not None:
+            outside = int(((self.points < box[0]) | (self.points > box[1])).any(axis=1).sum())
+            reliance = "rest on the fitted prior" if has_prior else "ignore the bias"
+            trouble = (
+                f"{outside} of the points lie outside the data, where the intervals {reliance}."
+            )
+            fine = "Every point lies within the range of the data."
+            checks.append(verdict("outside the data", outside, not outside, fine, trouble))
+        return checks

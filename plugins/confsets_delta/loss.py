@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from confsets.core.family import Distribution, Link
+from confsets.errors import DataError
 from confsets.toolkit import Array
 from confsets_families.links import Identity
 
@@ -65,11 +68,19 @@ class LossFunction(ABC):
 
     def start(self, y: Array, weights: Array) -> Array:
         """A rough t for each row, from which tuning starts."""
-        return y
+        # Halfway to the overall mean, where a link is finite.
+        return self.link((y + np.average(y, weights=weights)) / 2) if self.linked else y
 
     def adapted(self, residuals: Array, weights: Array) -> Self:
         """A copy in which any width that the user left out suits these residuals."""
         return self
 
-    def validate(self, y: Array, name: str) -> None:  # noqa: B027  (most losses take any response)
+    def validate(self, y: Array, name: str) -> None:
         """Raise `DataError` if the response does not suit this loss."""
+        with np.errstate(all="ignore"):
+            suits = not self.linked or np.isfinite(self.start(y, np.ones(len(y)))).all()
+        if not suits:
+            raise DataError(
+                f"The response {name!r} runs from {y.min():g} to {y.max():g}, which the link of "
+                f"{type(self).__name__} cannot reach. Use another family."
+            )

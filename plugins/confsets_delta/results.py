@@ -189,7 +189,9 @@ class KernelResults(Ellipsoid):
         If the fit never gets to `value` there, the set holds everything outside that range.
         `along` and `at` are as in `curve`.
         """
-        value = number("value", value, *self.fitted_function.mean(np.array([-np.inf, np.inf])))
+        low, high = self.fitted_function.mean(np.array([-np.inf, np.inf]))
+        # A link that is defined on only part of the line does not show its range at the ends.
+        value = number("value", value, *((low, high) if low < high else (-np.inf, np.inf)))
         name, span = self._design.numeric(along)
 
         def above(x: Array) -> Array:

@@ -65,6 +65,41 @@ def test_a_subgroups_average_slope_and_an_elasticity_cover():
     assert cs.coverage_study(trial, 120, rng=0)["mean"].between(0.9, 0.995).all()
 
 
+def averaged(res, readings, **options):
+    return res.conf_set(Declared(lambda fit: fit.population_average([readings], **options)))
+
+
+def test_the_order_of_readings_changes_nothing(res):
+    for readings in [
+        [cs.Reading(along=0), cs.Reading(along=1)],
+        [cs.Reading(held={0: 1.0, 1: 1.0}), cs.Reading(weight=-1)],
+    ]:
+        turned = [cs.Reading(r.along, dict(reversed(r.held.items())), r.weight) for r in readings]
+        np.testing.assert_allclose(averaged(res, turned[::-1]).bse, averaged(res, readings).bse)
+
+
+def test_a_subset_of_few_clusters_has_few_degrees_of_freedom():
+    groups = np.repeat(np.arange(30), 6)
+
+    def fit(rng):
+        x = rng.normal(size=30)[groups] + 0.1 * rng.normal(size=180)
+        return cs.KernelModel(x + 0.2 * rng.normal(size=180), x).fit(groups=groups)
+
+    def trial(rng):
+        return averaged(fit(rng), cs.Reading(), subset=groups < 3).contains([0.0])
+
+    assert cs.coverage_study(trial, 80, rng=0)["mean"].item() > 0.9
+    with pytest.raises(cs.DataError, match="one row or cluster"):
+        averaged(fit(np.random.default_rng(0)), cs.Reading(), subset=groups == 0)
+
+
+def test_a_subsample_of_weighted_rows_counts_each_row_as_one_draw():
+    y, X = wavy_data(1000, 2, noise=0.01)
+    res = cs.KernelModel(y, X, freq_weights=np.full(1000, 100)).fit()
+    error = averaged(res, cs.Reading(), most_rows=500).bse.item()
+    assert error == pytest.approx(y.std() * np.sqrt((1 - 0.5) / 500), rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("declare", "message"),
     [
@@ -72,11 +107,14 @@ def test_a_subgroups_average_slope_and_an_elasticity_cover():
         (lambda f: f.population_average([cs.Reading(along=2)]), "0 to 1"),
         (lambda f: f.population_average([cs.Reading(weight=np.ones(3))]), "each of the 150"),
         (lambda f: f.population_average([cs.Reading()], subset=[0, 1]), "True or False"),
+        (lambda f: f.population_average([cs.Reading()], most_rows=0), "most_rows"),
+        (lambda f: f.population_average([cs.Reading(held={0: [1, 2]})]), "at one number"),
+        (lambda f: f.population_average([cs.Reading()], names="mean"), "list of names"),
         (lambda f: f.weighted_sum(np.ones((3, 2)), [1, 2]), r"shape \(3,\)"),
         (lambda f: f.weighted_sum(np.ones((3, 2)), slopes=np.ones((2, 3))), r"shape \(3, 2\)"),
         (lambda f: f.weighted_sum(np.ones((1, 2)), [[1], [2]], [[1, 1]]), "each of the sums"),
     ],
 )
 def test_a_declaration_that_does_not_fit_is_refused(declare, message, res):
-    with pytest.raises(cs.OptionError, match=message):
+    with pytest.raises(cs.ConfsetsError, match=message):
         res.conf_set(Declared(declare))

@@ -8,8 +8,8 @@ from confsets.toolkit import Array, progress
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum, Scores
 from confsets_delta.covariance.freedom import Satterthwaite
 from confsets_delta.fitted.expansion import Expansion
-from confsets_delta.inference import cluster_sums
 from confsets_delta.linearisation import Linearisation
+from confsets_delta.population import cluster_sums
 
 # Keeps the jackknife finite for a cluster that alone fixes some direction of the fit.
 JITTER = 1e-9

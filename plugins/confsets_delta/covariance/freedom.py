@@ -24,6 +24,8 @@ class Satterthwaite(DegreesOfFreedom):
 
     Attributes
     ----------
+    value : float
+        The most that they can be, whatever the design.
     variances : (q,) array
         A model for the variance of L' in each cell.
     unrest : (q,) array
@@ -66,7 +68,9 @@ class Satterthwaite(DegreesOfFreedom):
 
     def _most(self) -> float:
         groups = self.function.sample.groups
-        return float(self.function.weights.sum() - 1 if groups is None else groups.max())
+        return min(
+            self.value, float(self.function.weights.sum() - 1 if groups is None else groups.max())
+        )
 
     def each(self) -> Array:
         noise, counts = self._noise()

@@ -9,8 +9,8 @@ from confsets_delta.covariance import residuals
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum, Scores
 from confsets_delta.covariance.freedom import Satterthwaite
 from confsets_delta.fitted.expansion import Expansion
-from confsets_delta.inference import averaged_rows
 from confsets_delta.linearisation import Linearisation
+from confsets_delta.population import averaged_rows, row_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class RowScores(Scores):
         chosen, rows = averaged_rows(linear), function.rows
         if linear.rows is not None:
             rows = rows.at(function.sample.X[chosen])
-        shares = function.weights[chosen] / function.weights[chosen].sum()
+        shares = row_shares(linear, function.sample)
         return rows.project(linear.row_terms.T * (shares * self.values[chosen])).T
 
 

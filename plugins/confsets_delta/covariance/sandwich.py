@@ -14,9 +14,10 @@ from confsets_delta.covariance.clustered import CR0, CR3
 from confsets_delta.covariance.estimator import CovarianceEstimator, Optimum
 from confsets_delta.covariance.independent import HC0, HC3, ModelBased
 from confsets_delta.fitted.expansion import Expansion
-from confsets_delta.inference import DegreesOfFreedom, Inference, input_variance, value_names
+from confsets_delta.inference import DegreesOfFreedom, Inference
 from confsets_delta.linalg import matrix_sqrt, solve_with
 from confsets_delta.linearisation import Linearisation
+from confsets_delta.population import input_variance, subset_dof
 
 # The prior is too smooth to be believed about a curve's faintest wiggles.
 PRIOR_RESOLUTION = 1e-3
@@ -56,12 +57,13 @@ class Sandwich:
         unseen = np.zeros(len(root))
         if self.prior and linear.unseen is not None:
             root, independent, unseen = bias.with_unseen(root, self.prior * linear.unseen)
-        dof = DegreesOfFreedom()
+        most = np.inf if function.plain else subset_dof(linear, function.sample)
+        dof = DegreesOfFreedom(most)
         if self.dof is not None:
             known = np.sqrt(self.prior) * self.ridge
-            dof = replace(self.dof, sources=influence, bias=known, unseen=unseen)
+            dof = replace(self.dof, value=most, sources=influence, bias=known, unseen=unseen)
         inference = Inference(
-            linear.value, root, value_names(linear), dof, independent, linear.scale
+            linear.value, root, linear.names or [], dof, independent, linear.scale
         )
         return replace(inference, resolution=PRIOR_RESOLUTION) if self.prior else inference
 

@@ -21,13 +21,14 @@ def own_bias(function: Expansion, ridge: float, influence: Array) -> Array:
 
 
 def factors(
-    function: Expansion, hessian: Array, curvature: float, columns: Sequence[int | None]
+    function: Expansion, hessian: Array, curvature: float, columns: Sequence[int | Sequence[int]]
 ) -> Array:
-    """R: the share of a straight trend along each column that the fit would keep; 1 for None.
+    """R: the least share of a straight trend that the fit would keep, along each value's columns.
 
     `hessian` is a root of H, and `curvature` the sum of L'' over the rows.
     """
-    distinct = sorted({column for column in columns if column is not None})
+    lists = [np.ravel(given).tolist() for given in columns]
+    distinct = sorted(set().union(*lists))
     if not distinct:
         return np.ones(len(columns))
     shares = function.weights
@@ -42,5 +43,5 @@ def factors(
     pulls = function.rows.project(np.multiply(trends, shares, out=trends))
     lost = whole - curvature * pulls @ solve_with(hessian, pulls.T)
     kept = 1 - (np.linalg.pinv(whole, 1e-10) @ lost).diagonal().clip(0, MOST_LOST)
-    by_column: dict[int | None, float] = dict(zip(distinct, kept, strict=True))
-    return np.array([by_column.get(column, 1.0) for column in columns])
+    by_column = dict(zip(distinct, kept, strict=True))
+    return np.array([min((by_column[column] for column in some), default=1.0) for some in lists])

@@ -9,7 +9,7 @@ import numpy as np
 
 from confsets.core.design import Design
 from confsets.errors import OptionError
-from confsets.toolkit import Array, progress
+from confsets.toolkit import Array, number, progress
 from confsets_delta.design.cells import cells_of, evenly
 from confsets_delta.design.operator import RowOperator, Steps, holding
 from confsets_delta.fitted.evaluator import Evaluator
@@ -54,8 +54,11 @@ def population_average(
     sample = fit.sample
     _require_readable(readings, subset, sample.X.shape)
     rows = None if subset is None else np.flatnonzero(subset)
+    sampled = 1.0
     if most_rows is not None:
+        most_rows = int(number("most_rows", most_rows, 1, whole=True))
         rows = np.arange(len(sample.y)) if rows is None else rows
+        sampled = min(most_rows / len(rows), 1)
         # At random: rows taken at even steps could fall in step with a panel.
         rows = rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most_rows])]
     chosen = slice(None) if rows is None else rows
@@ -78,8 +81,10 @@ def population_average(
     value = terms @ shares
     terms -= value[:, None]
     unseen = _unseen_variances(fit, readings, subset) if fit.unseen else None
-    trends = [_trend(parts, sample.design) for parts in readings]
-    return Linearisation(value, derivative, None, unseen, terms.T, rows, trends=trends)
+    trends = [_trends(parts, sample.design) for parts in readings]
+    return Linearisation(
+        value, derivative, None, unseen, terms.T, rows, trends=trends, sampled=sampled
+    )
 
 
 def _require_readable(readings: Readings, subset: Array | None, shape: tuple[int, ...]) -> None:
@@ -89,6 +94,8 @@ def _require_readable(readings: Readings, subset: Array | None, shape: tuple[int
     for reading in itertools.chain(*readings):
         if not {*reading.held, reading.along} <= {*range(d), None}:
             raise OptionError(f"A Reading names input columns by their position, 0 to {d - 1}.")
+        if not all(map(np.isscalar, reading.held.values())):
+            raise OptionError("A Reading holds each column at one number.")
         if np.shape(reading.weight) not in ((), (n,)):
             raise OptionError(f"A Reading's weight is a number, or one for each of the {n} rows.")
     if subset is not None and not (subset.dtype == bool and subset.shape == (n,) and subset.any()):
@@ -134,16 +141,17 @@ def _read(
         yield column, at_rows if by_row is None else at_rows * by_row, gradient
 
 
-def _trend(readings: Sequence[Reading], design: Design) -> int | None:
-    """The input column whose effect a sum of readings measures, if there is one."""
-    first, last = readings[0], readings[-1]
-    if last.along is not None or not last.held:
-        return last.along
-    changes = {column: value - first.held.get(column, value) for column, value in last.held.items()}
-    if any(changes.values()):
-        return max(changes, key=lambda column: (abs(changes[column]), changes[column]))
-    term = next(term for term in design.terms if next(iter(last.held)) in term.columns)
-    return term.columns[term.reference - 1]  # for a factor, a level other than the reference
+def _trends(readings: Sequence[Reading], design: Design) -> list[int]:
+    """The input columns whose effects a sum of readings measures."""
+    trends = {reading.along for reading in readings if reading.along is not None}
+    for term in design.terms:
+        settings = {j: {reading.held.get(j) for reading in readings} for j in term.columns}
+        if any(values != {None} for values in settings.values()):
+            changed = {j for j, values in settings.items() if len(values) > 1}
+            # The dummies add up to one, so the reference level has no trend of its own.
+            changed -= {term.columns[term.reference]} if term.categorical else set()
+            trends |= changed or {term.columns[term.reference - 1]}
+    return sorted(trends)
 
 
 def _unseen_variances(fit: Evaluator, readings: Readings, subset: Array | None) -> Array:

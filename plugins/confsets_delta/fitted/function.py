@@ -22,7 +22,7 @@ from confsets_kernels.factor import Factor
 class FittedFunction(ABC):
     """A fitted f(x) = features(x) @ coef, on the scale of the loss.
 
-    A family writes the five abstract methods, and the built-in functionals need no more.
+    A family writes the four abstract methods, and the built-in functionals need no more.
 
     Attributes
     ----------
@@ -58,9 +58,9 @@ class FittedFunction(ABC):
     def mean(self, index: Array, order: int = 0) -> Array:
         """The response-scale mean at values of f, or its first or second derivative."""
 
-    @abstractmethod
     def unseen(self, A: Array, B: Array) -> Array:
-        """The part of the kernel that the features do not span, shape (len(A), len(B))."""
+        """The part of the kernel that the features do not span; by default none."""
+        return np.zeros((len(A), len(B)))
 
     @abstractmethod
     def with_coef(self, coef: Array) -> Self:
@@ -137,7 +137,8 @@ class FittedFunction(ABC):
     def evaluator(self) -> Evaluator:
         """What sums and averages are derived from. Override it only to make them faster."""
         rows = AnyRows(self.features, self.feature_slopes, len(self.coef), self.sample.X)
-        functions = self.features, self.feature_slopes, self.mean, self.unseen
+        unseen = None if type(self).unseen is FittedFunction.unseen else self.unseen
+        functions = self.features, self.feature_slopes, self.mean, unseen
         return Evaluator(self.sample, self.coef, *functions, rows, partial(_steps, self.sample.X))
 
 

@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from confsets.core.family import Distribution, Link
 from confsets.core.sample import Sample
 from confsets.errors import DataError
@@ -65,10 +63,6 @@ class Likelihood(Loss):
     def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
         mean = self.mean(t)
         return mean - y, self.distribution.variance(mean)
-
-    def start(self, y: Array, weights: Array) -> Array:
-        # Halfway to the overall mean, where the link is finite.
-        return self.link((y + np.average(y, weights=weights)) / 2)
 
 
 def require_both_labels(y: Array, name: str) -> None:

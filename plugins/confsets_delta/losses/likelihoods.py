@@ -22,9 +22,6 @@ class Squared(Likelihood):
     def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
         return 2 * (t - y), np.broadcast_to(2.0, y.shape)
 
-    def start(self, y: Array, weights: Array) -> Array:
-        return y
-
 
 class Logistic(Likelihood):
     """log(1 + exp(-yt)) with y = ±1: t is the log-odds."""

@@ -22,6 +22,10 @@ class Check:
     ok: bool = True
 
 
+def verdict(name: str, value: float | str, ok: object, fine: str, trouble: str) -> Check:
+    return Check(name, value, fine if ok else trouble, bool(ok))
+
+
 def diagnostics_table(checks: Sequence[Check]) -> pd.DataFrame:
     rows = [(check.value, check.ok, check.meaning) for check in checks]
     names = pd.Index([check.name for check in checks], name="check")

@@ -1,0 +1,57 @@
+"""What the sampling of the inputs means for a population average, whatever the fit."""
+
+import numpy as np
+
+from confsets.core.sample import Sample
+from confsets.errors import DataError
+from confsets.toolkit import Array
+from confsets_delta.linearisation import Linearisation
+
+
+def averaged_rows(linear: Linearisation) -> Array | slice:
+    return slice(None) if linear.rows is None else linear.rows
+
+
+def row_shares(linear: Linearisation, sample: Sample) -> Array:
+    """Each averaged row's weight in the average."""
+    weights = sample.frequencies[averaged_rows(linear)]
+    return np.asarray(weights / weights.sum())
+
+
+def cluster_sums(linear: Linearisation, sample: Sample) -> Array:
+    """Each cluster's part of the average's deviation from its value, shape (k, G)."""
+    assert linear.row_terms is not None and sample.groups is not None
+    groups, count = sample.groups[averaged_rows(linear)], sample.groups.max() + 1
+    terms = linear.row_terms.T * row_shares(linear, sample)
+    return np.array([np.bincount(groups, part, count) for part in terms])
+
+
+def subset_dof(linear: Linearisation, sample: Sample) -> float:
+    """One less than the independent units of a subpopulation; infinite for the whole one."""
+    if linear.rows is None or round(len(linear.rows) / linear.sampled) == len(sample.y):
+        return np.inf
+    if sample.groups is None:
+        units = sample.frequencies[linear.rows].sum()
+    else:
+        units = len(np.unique(sample.groups[linear.rows]))
+    if units < 2:
+        raise DataError("The subset is one row or cluster, which says nothing of its population.")
+    return float(units - 1)
+
+
+def input_variance(linear: Linearisation, sample: Sample) -> Array:
+    """Σ tᵢtᵢᵀ: the average's covariance over samples of inputs, at a fixed fit."""
+    assert linear.row_terms is not None
+    # A subpopulation can be small enough for the centring of its terms to cost.
+    bessel = 1 + 1 / subset_dof(linear, sample)
+    if sample.groups is not None:
+        sums = cluster_sums(linear, sample)
+        return np.asarray(bessel * sums @ sums.T)
+    weights = sample.frequencies[averaged_rows(linear)]
+    # A row is as many draws from the population as it weighs, but a subsample takes it whole.
+    draws = (
+        weights
+        if linear.sampled == 1
+        else weights * (linear.sampled + (1 - linear.sampled) * weights)
+    )
+    return np.asarray(bessel * (linear.row_terms.T * draws) @ linear.row_terms / weights.sum() ** 2)
