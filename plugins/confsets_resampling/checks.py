@@ -7,11 +7,11 @@ import numpy as np
 
 from confsets.conformance import checking, require, require_close, require_derivative, require_shape
 from confsets.core import registry
-from confsets.core.candidate import Candidate
 from confsets.core.family import Link
 from confsets.core.ranker import Ranker
 from confsets.toolkit import Array
 from confsets_families.distributions import BERNOULLI
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.labels import Labels
 from confsets_resampling.engine.scoring import Engine
 from confsets_resampling.families.base import ParametricFamily

@@ -6,7 +6,6 @@ import numpy as np
 
 from confsets import limits
 from confsets.core import registry
-from confsets.core.candidate import Candidate
 from confsets.core.ranker import Ranker
 from confsets.data import columns, tables
 from confsets.data.design import Coding
@@ -14,6 +13,7 @@ from confsets.data.model import Model
 from confsets.data.source import Request, Source
 from confsets.errors import DataError, PluginError, listed, refuse_options
 from confsets.toolkit import Array
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.scoring import admitted
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
 

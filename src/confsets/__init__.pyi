@@ -1,4 +1,3 @@
-from confsets.core.candidate import Candidate as Candidate
 from confsets.core.check import Check as Check
 from confsets.core.design import Effect as Effect
 from confsets.core.family import Distribution as Distribution
@@ -46,6 +45,7 @@ from confsets_kernels.combined import Sum as Sum
 from confsets_kernels.factor import Factor as Factor
 from confsets_resampling.calibration.exact_test import CalibrationResults as CalibrationResults
 from confsets_resampling.calibration.exact_test import calibration_test as calibration_test
+from confsets_resampling.candidate import Candidate as Candidate
 from confsets_resampling.families.base import IndexFamily as IndexFamily
 from confsets_resampling.families.base import ParametricFamily as ParametricFamily
 from confsets_resampling.model import ExactModel as ExactModel

@@ -23,6 +23,7 @@ def frame(n, seed):
 
 
 DATA = frame(300, 0)
+SCORES = {"u": 0.0, "v": 10.0, "w": 50.0}
 # The ways in which each column may enter a term.
 FACTORS = [
     ["x", "np.log(x)", "I(x**2)", "center(x)", "standardize(x)", "bs(x, df=4)"],
@@ -125,6 +126,12 @@ def test_a_dict_gives_values_and_a_series_gives_weights():
     assert OURS.t_test(pd.Series({"x": 2})).effect == 2 * OURS.params["x"]
 
 
+def test_a_number_may_end_in_a_point_and_a_hypothesis_may_not_be_empty():
+    assert OURS.t_test("2. * x = 1.e-1").table["null"].item() == 0.1
+    with pytest.raises(cs.DataError, match="Cannot read"):
+        OURS.t_test("")
+
+
 def test_a_chain_of_equalities_is_several_tests():
     res = cs.ExactModel.from_formula("y ~ x + z", DATA).fit(m=20, rng=0)
     assert sorted(res.t_test("x = z = 0").table.index) == ["x - z", "z"]
@@ -201,7 +208,51 @@ def test_a_quoted_response_may_hold_labels(left):
     assert model.sample.response.event == "q" and (model.sample.y == (DATA.h == "q")).all()
 
 
+def test_code_may_hold_a_lambda():
+    model = cs.ExactModel.from_formula("y ~ I(x.apply(lambda t: 2 * t))", DATA)
+    np.testing.assert_allclose(model.sample.X[:, 0], 2 * DATA.x)
+
+
 def test_a_column_does_not_hide_the_function_of_its_name():
     formula, data = 'y ~ C(k) + I(x**2) + log(Q("x"))', DATA.assign(C=1, I=np.nan, Q="a", log=2)
     models = [cs.ExactModel.from_formula(formula, table) for table in (data, DATA)]
     np.testing.assert_array_equal(models[0].sample.X, models[1].sample.X)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "UInt32", "uint64[pyarrow]"])
+def test_arithmetic_in_a_response_does_not_wrap_around(dtype):
+    data = pd.DataFrame({"pre": [5, 7, 3, 8], "post": [4, 9, 1, 8], "x": [1, 2, 3, 4]}, dtype=dtype)
+    model = cs.KernelModel.from_formula("I(100 * (post - pre)) ~ x", data)
+    assert model.sample.y.tolist() == [-100, 200, -200, 0]
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["I(g.map(SCORES))", "I(1 * (o > 'w'))", 'center(Q("a b"))'],
+)
+def test_code_sees_each_column_in_its_own_type(term):
+    data = DATA.assign(o=pd.Categorical(DATA.g, ["v", "w", "u"], ordered=True))
+    ours = cs.ExactModel.from_formula(f"y ~ {term}", data).inputs(data[:9])
+    np.testing.assert_allclose(ours, smf.ols(f"y ~ {term}", data).exog[:9])
+
+
+@pytest.mark.parametrize("term", ["C(k, levels=[1, 2, 4, 5])", "pd.cut(x, [1, 2, 3, 4])"])
+def test_a_level_with_no_rows_is_refused(term):
+    with pytest.raises(cs.DataError, match="No row of"):
+        cs.KernelModel.from_formula(f"z ~ {term}", DATA)
+
+
+@pytest.mark.parametrize("term", ["I(abs(x - x.mean()) < x.std())", "I(g.map(g.value_counts()))"])
+def test_more_terms_that_use_the_whole_column_are_refused_for_new_data(term):
+    with pytest.raises(cs.DataError, match="whole column"):
+        cs.ExactModel.from_formula(f"y ~ {term}", DATA).inputs(DATA[:5])
+
+
+def test_columns_named_by_numbers():
+    data = pd.DataFrame({"1": DATA.x, "2": DATA.z, "y": DATA["a b"]})[:40]
+    for formula in ("y ~ .", "y~.", "y ~ `1`"):
+        with pytest.raises(cs.DataError, match="pass for the intercept"):
+            cs.KernelModel.from_formula(formula, data)
+    res = cs.KernelModel(data.y, data[["1", "2"]]).fit()
+    for hypothesis in ("`2` = 1", {"2": 1}):
+        assert res.t_test(hypothesis).table["null"].to_dict() == {"2": 1}

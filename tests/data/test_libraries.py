@@ -82,7 +82,7 @@ def tables(columns):
     yield from (frame, table, arrow, table.to_pandas(types_mapper=pd.ArrowDtype))
     yield pa.Table.from_pandas(frame.set_axis(np.arange(ROWS) ** 2))
     if all(column is not None for column in polars.values()):
-        yield from (pl.DataFrame(polars), polars)
+        yield from (pl.DataFrame(polars), polars, pa.table(pl.DataFrame(polars)))
 
 
 def fitted(data, complete):
@@ -124,6 +124,32 @@ def test_a_table_saved_by_pandas_keeps_the_order_of_its_levels():
     y = pd.Categorical(["survived", "dead", "dead", "survived"], ["survived", "dead"])
     table = pa.Table.from_pandas(pd.DataFrame({"y": y, "x": [1, 2, 3, 5]}))
     assert cs.ExactModel.from_formula("y ~ x", table).sample.response.event == "dead"
+
+
+def test_bins_that_pandas_saved_are_a_factor():
+    frame = pd.DataFrame({"y": np.arange(12) % 2, "bin": pd.cut(np.arange(12), 3)})
+    models = [
+        cs.ExactModel.from_formula("y ~ bin", t) for t in (frame, pa.Table.from_pandas(frame))
+    ]
+    assert models[0].exog_names == models[1].exog_names
+    np.testing.assert_array_equal(models[0].sample.X, models[1].sample.X)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Int128])
+def test_long_identifiers_stay_apart(dtype):
+    ids = pl.Series([None, *(2**60 + j // 2 for j in range(20))], dtype=dtype)
+    model = cs.KernelModel(np.sin(np.arange(21)), np.arange(21), missing="drop")
+    assert "10 clusters" in model.fit(groups=ids).summary().as_text()
+
+
+def test_records_are_matched_by_name():
+    data = pd.DataFrame(np.random.default_rng(0).random((20, 3)), columns=["y", "x", "z"])
+    res, new = cs.KernelModel(data.y, data[["x", "z"]]).fit(), data[["z", "x"]][:2]
+    rows = [row for _, row in new.iterrows()]
+    for records in (new.to_dict("records"), new.to_records(), list(new.itertuples()), rows):
+        np.testing.assert_allclose(res.predict(records), res.predict(new))
+    with pytest.raises(cs.DataError, match="no column 'x'"):
+        res.predict(rows[0].rename({"x": "X"}))
 
 
 def test_arrow_columns_serve_as_new_data_groups_and_predictions():

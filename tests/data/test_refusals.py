@@ -112,6 +112,7 @@ NAN_FAMILY = cs.family("custom", prob=lambda t, X: np.log(t[0]) + 0 * X[:, 0], s
 CALLS = [
     (lambda: cs.ExactModel(Y[::-1], X), "indexes of the inputs and y disagree"),
     (lambda: cs.KernelModel(Y, X).fit(groups=DATA.site[::-1]), "indexes.*groups"),
+    (lambda: cs.ExactModel(Y, X.to_numpy(), offset=X.age[::-1]), "indexes of y and offset"),
     (lambda: cs.calibration_test(Y[::-1], X.dose / 9), "indexes of y and prob"),
     (lambda: cs.ExactModel(Y[1:], X), "y has 39 rows but the inputs have 40"),
     (lambda: cs.calibration_test(list(Y), [0.5] * 39), "39"),

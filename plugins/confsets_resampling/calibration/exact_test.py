@@ -9,7 +9,6 @@ import pandas as pd
 
 from confsets import limits, seeds
 from confsets.core import registry
-from confsets.core.candidate import Candidate
 from confsets.core.check import Check, diagnostics_table, warning_notes
 from confsets.core.ranker import Ranker
 from confsets.core.sample import Sample
@@ -21,6 +20,7 @@ from confsets.toolkit import Array
 from confsets_families.distributions import BERNOULLI
 from confsets_resampling.calibration import reliability
 from confsets_resampling.calibration.predictions import read_predictions
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.labels import Labels, read_m, top_rank
 from confsets_resampling.engine.scoring import checked
 from confsets_resampling.families.base import ParametricFamily

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from confsets.core import registry
-from confsets.core.candidate import Candidate
 from confsets.core.check import Check
 from confsets.report import plots
 from confsets.report.summary import percent
 from confsets.toolkit import Array
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.labels import Labels
 from confsets_resampling.estimation.estimate import Estimate
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from confsets.core.candidate import Candidate
 from confsets.core.ranker import Ranker
 from confsets.errors import PluginError
 from confsets.toolkit import Array, blocks, read_only
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine import loops
 from confsets_resampling.engine.labels import Labels
 from confsets_resampling.rankers.base import LinearRanker, QuadraticRanker, ResidualRanker

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from confsets.core.candidate import Candidate
 from confsets.toolkit import Array
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.estimation import likelihood, peaks, separation
+from confsets_resampling.families.base import IndexFamily
 
 
 class Estimate:
@@ -36,6 +37,7 @@ class Estimate:
         # A stationary point with no negligible residual proves that nothing is separated.
         if self.converged and np.abs(y - replace(model, theta=self.finite).prob).min() > 1e-9:
             return
+        assert isinstance(model.family, IndexFamily)
         self.separation = separation.find(model.family.design(model.X), y, self.anchor)
         if self.separation:
             rest, free = self._unseparated()

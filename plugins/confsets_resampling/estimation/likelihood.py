@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from confsets.core.candidate import Candidate
 from confsets.toolkit import Array
 from confsets_families.distributions import BERNOULLI
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.scoring import admitted
 
 EDGE = 1e-15

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from confsets.core.candidate import Candidate
 from confsets.toolkit import Array, blocks, progress
 from confsets_families.distributions import BERNOULLI
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.scoring import admitted
 from confsets_resampling.estimation import likelihood
 

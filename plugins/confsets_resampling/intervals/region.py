@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from confsets import seeds
-from confsets.core.candidate import Candidate
 from confsets.core.ranker import Ranker
 from confsets.toolkit import Array, one_thread
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.labels import Labels
 from confsets_resampling.engine.scoring import Engine
 from confsets_resampling.estimation import likelihood

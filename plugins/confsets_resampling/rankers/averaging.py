@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from confsets.core import registry
-from confsets.core.candidate import Candidate
 from confsets.errors import OptionError, choice
 from confsets.toolkit import Array, number
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.rankers.base import QuadraticRanker
 from confsets_resampling.rankers.geometry import described, spread, varying
 

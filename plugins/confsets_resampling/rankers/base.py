@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from confsets.core.candidate import Candidate
 from confsets.core.ranker import Ranker
 from confsets.toolkit import Array
+from confsets_resampling.candidate import Candidate
 
 
 class LinearRanker(Ranker):

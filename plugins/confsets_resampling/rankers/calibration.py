@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from confsets.core import registry
-from confsets.core.candidate import Candidate
 from confsets.toolkit import Array
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.rankers.base import StreamingRanker
 from confsets_resampling.rankers.geometry import factor_on, spread, varying
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from confsets.core.candidate import Candidate
 from confsets.toolkit import Array, compiled, read_only
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
 from confsets_resampling.rankers.base import LinearRanker
 from confsets_resampling.rankers.geometry import orthonormal

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from confsets.core.candidate import Candidate
 from confsets.core.ranker import Ranker
 from confsets.toolkit import Array, compiled, read_only
+from confsets_resampling.candidate import Candidate
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
 from confsets_resampling.rankers.base import QuadraticRanker, ResidualRanker
 from confsets_resampling.rankers.geometry import orthonormal

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from confsets.core.candidate import Candidate
 from confsets.toolkit import Array
 
 
@@ -33,8 +32,11 @@ class Ranker(ABC):
     fewest_sets = 2
 
     @abstractmethod
-    def scores(self, labels: Array, candidate: Candidate) -> Array:
-        """One score for each row of the read-only (m, n) 0/1 `labels`; larger is a worse fit."""
+    def scores(self, labels: Array, candidate: Any) -> Array:
+        """One score for each row of the read-only (m, n) 0/1 `labels`, against a `Candidate`.
+
+        Larger is a worse fit.
+        """
 
     def bind(self, family: Any, X: Array) -> "Ranker":
         """A new ranker suited to the `ParametricFamily`. Called once a fit, before `prepare`."""

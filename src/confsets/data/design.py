@@ -42,7 +42,7 @@ class TableDesign(Design):
 
     def frame(self, new: Any) -> pd.DataFrame:
         names = list(self.variables)
-        if isinstance(new, pd.Series) and names and set(names) <= set(new.index):
+        if isinstance(new, pd.Series) and set(names) & set(new.index):
             new = new.to_dict()  # one row of a frame
         frame = tables.as_frame(new, "The new data")
         if frame.shape == (len(names), 1) and not tables.has_names(new) and np.ndim(new) == 1:

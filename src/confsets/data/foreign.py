@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 PANDAS_INDEX = r"__index_level_\d+__"
@@ -39,10 +40,18 @@ def without_arrow(column: pd.Series, ordered: bool = False) -> pd.Series:
             data.to_pandas(integer_object_nulls=True).array, column.index, name=column.name
         )
     # Each chunk has a dictionary of its own, which may hold a null.
-    levels = [level for chunk in data.chunks for level in chunk.dictionary.drop_null().to_pylist()]
-    order = list(dict.fromkeys(levels)) if ordered or data.type.ordered else None
-    values = data.cast(data.type.value_type).to_pandas(integer_object_nulls=True)
-    return pd.Series(pd.Categorical(values, order), column.index, name=column.name)
+    levels = [
+        pd.Index(chunk.dictionary.to_pandas(integer_object_nulls=True)) for chunk in data.chunks
+    ]
+    values = [
+        np.array([*known, None], dtype=object)[chunk.indices.cast("int64").fill_null(-1)]
+        for known, chunk in zip(levels, data.chunks, strict=True)
+    ]
+    declared = None
+    if ordered or data.type.ordered:
+        declared = list(dict.fromkeys(level for known in levels for level in known.dropna()))
+    labels = pd.Categorical(np.concatenate([[], *values]), declared, data.type.ordered)
+    return pd.Series(labels, column.index, name=column.name)
 
 
 def _from_narwhals(data: Any) -> pd.DataFrame:
@@ -53,7 +62,9 @@ def _from_narwhals(data: Any) -> pd.DataFrame:
         if column.dtype.is_nested():  # dear to convert, and refused if it is used
             return pd.Series([[]] * len(column))
         if isinstance(column.dtype, nw.Enum):
-            return pd.Categorical(column.to_list(), column.dtype.categories)
+            return pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)
+        if column.dtype.is_integer() and (column.null_count() or column.dtype == nw.Int128):
+            return pd.array(column.to_list())  # as floats, long identifiers would merge
         values = column.to_numpy()
         return pd.Categorical(values) if isinstance(column.dtype, nw.Categorical) else values
 

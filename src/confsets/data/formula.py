@@ -5,6 +5,7 @@ import builtins
 import copy
 import importlib
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -61,6 +62,8 @@ class Formula:
         import formulaic
 
         available = [name for name in self._columns if name not in taken]
+        if "1" in available and re.search(r"`1`|[~+(\s]\.(?![\w.])", self.text):
+            raise ValueError("the column '1' would pass for the intercept. Rename it.")
         context = {"__formulaic_variables_available__": available}
         parsed: Any = formulaic.Formula.from_spec(self.text, context=context)
         if isinstance(parsed.rhs, tuple) or isinstance(parsed.lhs, tuple):
@@ -68,11 +71,12 @@ class Formula:
         right = [term for term in parsed.rhs if term.degree > 0]
         return list(parsed.lhs), right, len(right) < len(parsed.rhs)
 
-    @property
-    def context(self) -> dict[str, Any]:
+    def context(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """What the formula's code can name, beside the columns of `frame`."""
         modules = {alias: importlib.import_module(name) for alias, name in self._modules.items()}
-        # formulaic's own exp10 is the tenth power of its argument.
-        return {"exp10": partial(np.power, 10.0)} | self._values | modules
+        # formulaic's exp10 is the tenth power of its argument, and its Q fails inside center().
+        mended = {"exp10": partial(np.power, 10.0), "Q": frame.__getitem__}
+        return mended | self._values | modules
 
     def without(self, columns: list[str]) -> "Formula":
         """A copy in which a dot leaves out these columns, as they have another job."""
@@ -93,11 +97,12 @@ class Formula:
         for factor in term.factors:
             tree = _tree(factor)
             functions = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+            bound = [node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)]
             for node in ast.walk(tree):
                 name = syntax.name_of(node)
                 if syntax.calls(node, "C") and (inner := syntax.name_of(node.args[0])):  # type: ignore[attr-defined]
                     self.labels.add(inner)
-                if name is None:
+                if name is None or name in bound:
                     continue
                 if (name in data.columns and node not in functions) or syntax.calls(node, "Q"):
                     used.append(str(column_of(data, name).name))
@@ -128,9 +133,13 @@ class Formula:
         if syntax.name_of(node.args[0] if syntax.calls(node, "C") else node):
             return columns[variables[0]]
         frame = pd.DataFrame({name: columns[name].array for name in variables})
+        # In its own type, a difference of unsigned or short integers would wrap around.
+        frame = frame.astype(
+            {k: float for k in frame if frame[k].infer_objects().dtype.kind in "iuf"}
+        )
         with explained(self.text):
             matrix = formulaic.Formula([term]).get_model_matrix(
-                frame, context=self.context, na_action="ignore"
+                frame, context=self.context(frame), na_action="ignore"
             )
             if matrix.shape[1] != 1:
                 raise ValueError(f"the response {term} makes {matrix.shape[1]} columns, not one.")

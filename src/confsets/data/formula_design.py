@@ -13,21 +13,21 @@ from confsets.data import columns
 from confsets.data.columns import Column
 from confsets.data.design import Coding, TableDesign
 from confsets.data.formula import Formula, explained
-from confsets.errors import DataError
+from confsets.errors import DataError, listed
 from confsets.toolkit import Array
 
 
 class FormulaDesign(TableDesign):
     """The right side of a formula, without the intercept's column.
 
-    A column of `numbers` may be labels inside C(). Elsewhere in the formula it is still numbers.
+    Its code sees each column as one of `types`: numbers stay numbers though C() makes them labels.
     """
 
     def __init__(
-        self, formula: Formula, variables: dict[str, Variable], numbers: list[str]
+        self, formula: Formula, variables: dict[str, Variable], types: dict[str, Any]
     ) -> None:
         super().__init__(variables, named=True)
-        self.formula, self._numbers = formula, numbers
+        self.formula, self._types = formula, types
 
     def learn(self, clean: Mapping[str, Column], count: int, coding: Coding) -> Array:
         import formulaic
@@ -60,43 +60,46 @@ class FormulaDesign(TableDesign):
             )
             for term in formula.right
         ]
-        self._require_levels(materializer)
+        for name, labels in self._known_levels(materializer).items():
+            if empty := list(labels.categories.delete(np.unique(labels.codes))):
+                raise DataError(f"No row of {name!r} has the level {listed(empty)}. Drop it.")
         X = self._checked(matrix)
-        # The extreme rows, to learn later whether a row encodes alike without the others.
+        # A few unlike rows, to learn later whether a row encodes alike without the others.
         computed = [t for t in formula.right if not all(map(_is_column, t.factors))]
-        inputs = [clean[name] for name in formula.variables(computed) if name in self._numbers]
-        ends = sorted({int(end(np.asarray(x))) for x in inputs for end in (np.argmin, np.argmax)})
-        self._unchecked = [({k: v[[row]] for k, v in clean.items()}, X[[row]]) for row in ends]
+        ends = {row for name in formula.variables(computed) for row in _unlike(clean[name])}
+        self._unchecked = [
+            ({k: v[[row]] for k, v in clean.items()}, X[[row]]) for row in sorted(ends)
+        ]
         return X
 
     def _materializer(self, clean: Mapping[str, Column], count: int) -> Any:
         from formulaic.materializers import PandasMaterializer
         from formulaic.transforms import C
 
-        numbers = {name: np.asarray(clean[name], dtype=float) for name in self._numbers}
+        frame = pd.DataFrame(dict(clean), index=range(count)).astype(self._types)
 
         def labelled(data: Any, *args: Any, **options: Any) -> Any:
             """C(), which gives a column's levels the labels that they were read with."""
-            name = getattr(data, "name", None)
-            whole = name in numbers.keys() & self.formula.labels and np.array_equal(
-                data, numbers[name]
-            )
-            return C(pd.Series(clean[str(name)]) if whole else data, *args, **options)
+            name = str(getattr(data, "name", ""))
+            whole = name in self.formula.labels & set(clean) and frame[name].equals(data)
+            return C(pd.Series(clean[name]) if whole else data, *args, **options)
 
-        frame = pd.DataFrame({**clean, **numbers}, index=range(count))
-        return PandasMaterializer(frame, {"C": labelled} | self.formula.context)
+        return PandasMaterializer(frame, {"C": labelled} | self.formula.context(frame))
 
     def _reference(self, term: Any) -> int:
         state = self._spec.factor_contrasts.get(term.factors[0])
         base = getattr(state and state.contrasts, "base", None)
         return int(list(state.levels).index(base)) if state and base in list(state.levels) else 0
 
-    def _require_levels(self, materializer: Any) -> None:
-        """formulaic would code any other value, and a missing one, as the reference level."""
+    def _known_levels(self, materializer: Any) -> dict[str, pd.Categorical]:
+        """Each factor's values. formulaic would code an unknown one as the reference level."""
+        found = {}
         for factor, state in self._spec.factor_contrasts.items():
             with explained(self.formula.text):
                 values = _evaluated(factor, materializer, self._spec.transform_state)
-            columns.read_known(pd.Series(values, name=str(factor)), state.levels)
+            name = str(factor)
+            found[name] = columns.read_known(pd.Series(values, name=name), state.levels)
+        return found
 
     def _checked(self, matrix: Any) -> Array:
         with explained(self.formula.text):
@@ -108,7 +111,7 @@ class FormulaDesign(TableDesign):
     def matrix(self, clean: Mapping[str, Column], count: int) -> Array:
         self._require_rowwise()
         materializer = self._materializer(clean, count)
-        self._require_levels(materializer)
+        self._known_levels(materializer)
         with explained(self.formula.text):
             return self._checked(materializer.get_model_matrix(self._spec))
 
@@ -124,6 +127,12 @@ class FormulaDesign(TableDesign):
                     "remember the fit's values, or compute the column beforehand."
                 )
         self._unchecked = []
+
+
+def _unlike(column: Column) -> list[int]:
+    """The rows with a column's lowest, most ordinary and highest value."""
+    x = column.codes if isinstance(column, pd.Categorical) else column
+    return [int(x.argmin()), int(np.abs(x - x.mean()).argmin()), int(x.argmax())]
 
 
 def _is_column(factor: Any) -> bool:

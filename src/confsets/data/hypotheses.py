@@ -48,15 +48,18 @@ def _parse(text: str, names: Sequence[str]) -> tuple[Array, Array]:
     printed = dict(zip(names, aliases, strict=True))
     spelled = dict(zip(map(syntax.spelling, names), aliases, strict=True))
     for plain in (_aliased(text, printed), _aliased(syntax.spelling(text), spelled)):
-        with suppress(PatsyError), np.errstate(all="ignore"):
-            parsed = DesignInfo(aliases).linear_constraint(plain)
+        with suppress(PatsyError, IndexError), np.errstate(all="ignore"):
+            parsed = DesignInfo(aliases).linear_constraint(re.sub(r"(?<=\d)\.(?!\d)", ".0", plain))
             return parsed.coefs + 0.0, parsed.constants[:, 0] + 0.0  # which turns -0 into 0
     raise DataError(f"Cannot read {text!r} as a linear combination of {listed(names, 20)}.")
 
 
 def _aliased(text: str, aliases: Mapping[str, str]) -> str:
     names = "|".join(re.escape(name) for name in sorted(aliases, key=len, reverse=True))
-    return re.sub(rf"`?(?<![\w.])({names})(?![\w.])`?", lambda found: aliases[found[1]], text)
+    # Where a name that is a number stands in backticks, a bare number is only a number.
+    quote = "`" if re.search(r"`\d+`", text) else "`?"
+    pattern = rf"{quote}(?<![\w.])({names})(?![\w.]){quote}|(?<![\w.])(?!\d)({names})(?![\w.])"
+    return re.sub(pattern, lambda found: aliases[found[1] or found[2]], text)
 
 
 def _label(row: Array, names: Sequence[str]) -> str:

@@ -18,6 +18,7 @@ from confsets.data.response import read_counts, read_response
 from confsets.errors import DataError, OptionError, choice, listed
 from confsets.toolkit import Array
 
+PLAIN_TYPES = {"numbers": float, "text": object}
 NOT_FREQUENCIES = " Survey weights read as frequencies would make the intervals too short."
 
 
@@ -77,6 +78,7 @@ class Source:
 
     def read(self, request: Request) -> Sample:
         given = {key: value for key, value in request.extras.items() if value is not None}
+        tables.same_index({"y": self.y, **given})
         extras = {key: self.column(value, key) for key, value in given.items()}
         taken = [value for value in given.values() if isinstance(value, str)]
         formula = self.formula and self.formula.without(taken)
@@ -125,8 +127,9 @@ class Source:
         variables = {name: variable_of(column, weights) for name, column in clean.items()}
         design: TableDesign = PlainDesign(variables, self.named)
         if self.formula:
-            numbers = [k for k, column in inputs.items() if columns.kind_of(column) == "numbers"]
-            design = FormulaDesign(self.formula, variables, numbers)
+            kinds = {name: columns.kind_of(column) for name, column in inputs.items()}
+            types = {k: PLAIN_TYPES.get(kind, clean[k].dtype) for k, kind in kinds.items()}
+            design = FormulaDesign(self.formula, variables, types)
         return design.learn(clean, count, coding), design
 
 

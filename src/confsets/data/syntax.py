@@ -55,7 +55,7 @@ def spelling(text: str) -> str:
 
     def spelled(piece: str) -> str:
         try:
-            tree = python(piece).body
+            tree = python(piece[1:-1] if piece[0] == "{" else piece).body
         except SyntaxError:
             return piece
         return name_of(tree) or ast.unparse(tree)

@@ -14,6 +14,15 @@ def has_names(data: Any) -> bool:
     """Whether `data` carries column names of its own."""
     if isinstance(data, pd.DataFrame):
         return not isinstance(data.columns, pd.RangeIndex)
+    if isinstance(data, list | tuple):  # of records
+        records = [
+            row
+            for row in data[:1]
+            if isinstance(row, Mapping | pd.Series) or hasattr(row, "_fields")
+        ]
+        return bool(records) and has_names(pd.DataFrame(records))
+    if isinstance(data, np.ndarray):
+        return bool(data.dtype.names)
     return isinstance(data, Mapping) or hasattr(data, "columns") or bool(_own_name(data))
 
 
@@ -30,7 +39,7 @@ def as_frame(data: Any, what: str) -> pd.DataFrame:
     """A frame with text column names. Unnamed columns become x1, x2, ..."""
     try:
         frame = _convert(data)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, AttributeError, NotImplementedError) as error:
         raise DataError(f"{what} is not a table of shape (n,) or (n, d): {error}") from None
     if has_names(data):
         names = [_own_name(data)] if isinstance(data, pd.Series) else map(str, frame.columns)

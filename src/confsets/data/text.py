@@ -8,13 +8,13 @@ import pandas as pd
 
 from confsets.errors import DataError, listed
 
-DATE = r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}(?:[\sT].*)?"
+DATE = r"\d{1,4}([-/. ])\w{1,3}\1\d{1,4}(?:[\sT].*)?"
 NUMBER = r"[.,]?\d(?:[\d.,'’_\s]*\d)?(?:e[-+]?\d+)?"
 # "1,5", "$3", "(40)", "5%", "2024-01-31": nothing but a number or a date, however it is written.
-BARE = re.compile(rf"""[\s'"=$€£(+−–-]*(?:{DATE}|{NUMBER})[\s.'")%$€£]*""", re.IGNORECASE)
+BARE = re.compile(rf"""[\s'"=$€£¥₹(+−–-]*(?:{DATE}|{NUMBER})[\s.'")%$€£¥₹]*""", re.IGNORECASE)
 # "12 kg", "100m", "<0.1", "2. HS Grad": one number among other signs. Not "18-25", nor "1st".
 MARKED = re.compile(
-    rf"""([\s'"=$€£<>≤≥~(+−–-]*){NUMBER}(?!st$|nd$|rd$|th$)(\D{{0,12}})""", re.IGNORECASE
+    rf"""([\s'"=$€£¥₹<>≤≥~(+−–-]*){NUMBER}(?!st$|nd$|rd$|th$)(\D{{0,12}})""", re.IGNORECASE
 )
 # More values than this, each with a unit, are measurements rather than the levels of a design.
 MOST_NAMED_AMOUNTS = 12

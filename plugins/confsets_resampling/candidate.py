@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from confsets.errors import PluginError
 from confsets.toolkit import Array
+from confsets_resampling.families.base import ParametricFamily, Shifted
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Candidate:
 
     theta: Array
     X: Array
-    family: Any
+    family: ParametricFamily
     offset: Array | None = None
 
     @cached_property
@@ -46,7 +46,7 @@ class Candidate:
         """P(Y=1 | x) at other inputs, laid out like `X`, with no offset."""
         return self._prob(self.family, X)
 
-    def _prob(self, family: Any, X: Array) -> Array:
+    def _prob(self, family: ParametricFamily | Shifted, X: Array) -> Array:
         thetas = np.atleast_2d(self.theta)
         prob = np.asarray(family.prob(thetas, X), dtype=float)
         if prob.shape != (len(thetas), len(X)):
