@@ -19,6 +19,8 @@ class Moments(cs.Ranker):
 
 
 class Cauchit(cs.IndexFamily):
+    distribution = stats.cauchy  # an author's own use of the name does no harm
+
     def mean(self, index):
         return 0.5 + np.arctan(index) / np.pi
 
@@ -26,7 +28,7 @@ class Cauchit(cs.IndexFamily):
         return 1 / (np.pi * (1 + index**2))
 
     def link(self, prob):
-        return np.tan(np.pi * (prob - 0.5))
+        return self.distribution.ppf(prob)
 
 
 class Cauchy(cs.Kernel):

@@ -38,12 +38,12 @@ class LossFunction(ABC):
     @cached_property
     def exponential_family(self) -> bool:
         """Whether tuning may weigh rows by their own curvature, and pool rows with like inputs."""
-        return self.distribution is not None
+        return isinstance(self.distribution, Distribution)
 
     @cached_property
     def exact_variance(self) -> bool:
         """Whether the variance of ∂L/∂t is ∂²L/∂t² by construction."""
-        return self.distribution is not None and self.distribution.binary
+        return isinstance(self.distribution, Distribution) and self.distribution.binary
 
     @cached_property
     def linked(self) -> bool:

@@ -8,6 +8,7 @@ from confsets import limits, seeds
 from confsets.data.parameters import read_alpha
 from confsets.errors import OptionError, refuse_options
 from confsets.toolkit import number
+from confsets_families.distributions import BERNOULLI
 from confsets_resampling.engine.labels import Labels, read_m, top_rank
 from confsets_resampling.intervals.region import Region
 from confsets_resampling.rank_set import RankSet
@@ -79,7 +80,7 @@ class ExactModel(Specification):
         q = int(number("q in ranks=(p, q)", ranks[1], p - 1, m + 1, whole=True))
         region = Region(
             self.start,
-            Labels(self.family.distribution, self.labels, m, seeds.as_seed(rng)),
+            Labels(BERNOULLI, self.labels, m, seeds.as_seed(rng)),
             self.ranker,
         )
         return ExactResults(self, RankSet(region, self.exog_names, (p, q), n_jobs))

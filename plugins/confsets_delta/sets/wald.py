@@ -126,9 +126,6 @@ class WaldSet(ConfidenceSet):
     def pvalue(self, values: Array) -> Array:
         return self._shape.pvalue(self._gaps(values))
 
-    def contains(self, values: Array) -> Array:
-        return self.pvalue(values) >= self.alpha
-
     def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
         alpha = alpha or self.alpha
         if simultaneous:

@@ -6,6 +6,7 @@ import numpy as np
 
 from confsets.core.ranker import Ranker
 from confsets.toolkit import Array, compiled, read_only
+from confsets_families.distributions import BERNOULLI
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
 from confsets_resampling.rankers.base import QuadraticRanker, ResidualRanker
@@ -75,7 +76,7 @@ class MovingScore(ResidualRanker):
 
     def weights(self, candidates: Candidate) -> Array:
         prob = candidates.prob
-        variance = candidates.family.distribution.variance(prob)
+        variance = BERNOULLI.variance(prob)
         sure = variance < RIDGE
         with np.errstate(all="ignore"):
             ratios = candidates.jacobian / np.where(sure, np.inf, variance)[:, :, None]

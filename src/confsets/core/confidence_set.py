@@ -3,8 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-import numpy as np
-
 from confsets.core.check import Check
 from confsets.toolkit import Array
 
@@ -44,10 +42,9 @@ class ConfidenceSet(ABC):
     def test_each(self, matrix: Array, targets: Array, alpha: float | None) -> Array:
         """For each row of matrix @ θ = targets: the estimate, the two bounds and the p-value."""
 
+    @abstractmethod
     def pvalues(self) -> Array:
         """Each parameter's p-value against zero."""
-        count = len(self.names)
-        return self.test_each(np.eye(count), np.zeros(count), None)[:, -1]
 
     @abstractmethod
     def test_jointly(self, matrix: Array, targets: Array) -> float:
