@@ -75,7 +75,7 @@ def test_the_quickstart_prints_the_readmes_summary_and_saves_a_picture(capsys):
     assert Path("quickstart.png").stat().st_size > 10_000
     rows = re.findall(
         r"^(?:Intercept|GPA|TUCE|PSI) +(\S+) +(\S+) +(\S+)", PAGES[0].read_text("utf-8"), re.M
-    )
+    )[:4]  # the odds ratios follow
     table = np.column_stack([found["exact"].params, found["exact"].conf_int()])
     assert (abs(np.array(rows, dtype=float) - table) < 0.02 * np.ptp(table, axis=1)[:, None]).all()
 

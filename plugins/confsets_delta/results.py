@@ -17,7 +17,7 @@ from confsets.data.model import Model
 from confsets.data.parameters import optional_alpha, read_alpha
 from confsets.errors import choice, listed
 from confsets.report import plots
-from confsets.report.inverse import InverseSet, invert
+from confsets.report.inverse import InverseSet, invert, left_open
 from confsets.report.results import Origin, sample_facts
 from confsets.report.summary import Summary, show
 from confsets.toolkit import Array, blocks, number, progress
@@ -205,9 +205,7 @@ class KernelResults(Ellipsoid):
         level = self.level if alpha is None else 1 - read_alpha(alpha)
         crossings, pieces = invert(np.linspace(*span, 400), above, accepted)
         if not crossings:
-            below = ((-np.inf, span[0]),) * (not pieces or pieces[0][0] > -np.inf)
-            beyond = ((span[1], np.inf),) * (not pieces or pieces[-1][1] < np.inf)
-            pieces = below + pieces + beyond
+            pieces = left_open(pieces, *span)
         return InverseSet(name, value, level, crossings, pieces)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

@@ -7,7 +7,7 @@ import numpy as np
 
 from confsets.errors import PluginError
 from confsets.toolkit import Array
-from confsets_resampling.families.base import ParametricFamily, Shifted
+from confsets_resampling.families.base import IndexFamily, ParametricFamily, Shifted
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +61,13 @@ class Candidate:
         """∂prob/∂θ, shape (n, k)."""
         family = self.family.with_offset(self.offset)
         return self._like_theta(family.jacobian(np.atleast_2d(self.theta), self.X))
+
+    @cached_property
+    def index(self) -> Array:
+        """The linear index with any offset, shape (n,), for an `IndexFamily`."""
+        assert isinstance(self.family, IndexFamily)
+        index = self._like_theta(self.family.index(np.atleast_2d(self.theta), self.X))
+        return index if self.offset is None else index + self.offset
 
     def __getitem__(self, rows: int | slice | Array) -> "Candidate":
         """Some of a stack's candidates."""

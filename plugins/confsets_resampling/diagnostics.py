@@ -50,7 +50,8 @@ def _separation(region: Region, names: Sequence[str]) -> Check:
     columns = [name for name, value in zip(names, estimate.params, strict=True) if np.isinf(value)]
     meaning = (
         f"The model can predict {estimate.separation.rows.sum()} observations perfectly, so the "
-        f"estimate is infinite for {listed(columns)}. The finite bounds and the p-values hold."
+        f"estimate is infinite for {listed(columns)}. Firth's is finite. The finite bounds and the "
+        "p-values hold."
     )
     return Check("separation", ", ".join(columns), meaning, False)
 

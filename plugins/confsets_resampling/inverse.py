@@ -1,12 +1,12 @@
 """The inputs at which some accepted θ gives a chosen probability, as in Fieller's method."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from confsets.errors import DataError
-from confsets.report.inverse import InverseSet, invert
+from confsets.report.inverse import InverseSet, invert, left_open
 from confsets.toolkit import Array, progress
 from confsets_resampling.families.base import IndexFamily
 from confsets_resampling.intervals.region import Region
@@ -14,6 +14,8 @@ from confsets_resampling.prediction import fitted_prob, prob_bounds
 from confsets_resampling.specification import Specification
 
 BEYOND = np.array([0.25, 1, 4, 32, 1e3, 1e5])
+# How closely the end of a formula's domain is found, as a share of the data's range.
+RESOLUTION = 1e-10
 
 
 def inverse_set(
@@ -63,13 +65,31 @@ def inverse_set(
 
     grid = np.linspace(low, high, 21)
     inputs(grid)
-    below, beyond, ends = (
-        low - (high - low) * BEYOND,
-        high + (high - low) * BEYOND,
-        [-np.inf, np.inf],
+    (below, first), (beyond, last) = (
+        _outward(defined, *ends) for ends in [(low, high), (high, low)]
     )
-    if not defined(below) and low > 0:
-        below, ends[0] = low / (1 + BEYOND), 0.0
-    grid = np.sort(np.concatenate([grid, *filter(defined, [below, beyond])]))
-    crossings, pieces = invert(grid, above, accepted, (ends[0], ends[1]))
+    crossings, pieces = invert(np.sort([*below, *grid, *beyond]), above, accepted, (first, last))
+    if not crossings:  # then the input may lie where a spline says nothing
+        pieces = left_open(
+            pieces, low if not len(below) else None, high if not len(beyond) else None
+        )
     return InverseSet(name, value, 1 - (need - 1) / region.labels.m, crossings, pieces)
+
+
+def _outward(defined: Callable[[Array], bool], end: float, other: float) -> tuple[Array, float]:
+    """Inputs past one end of the data at which the formula is defined, and where they stop."""
+    reach, endless = end - other, float(np.copysign(np.inf, end - other))
+    points = end + reach * BEYOND
+    if defined(points):
+        return points, endless
+    inner, outer = end, points[-1]
+    while (
+        abs(outer - inner) > RESOLUTION * abs(reach)
+        and inner != (middle := (inner + outer) / 2) != outer
+    ):
+        inner, outer = (middle, outer) if defined(np.array([middle])) else (inner, middle)
+    if abs(inner - end) <= RESOLUTION * abs(reach):  # a spline, which cannot close the set there
+        return np.empty(0), endless
+    # A transform's own domain, such as a logarithm's, ends on a round number.
+    edge = round(inner, -int(np.log10(RESOLUTION * abs(reach))) - 2) + 0.0
+    return inner + (end - inner) / (1 + BEYOND), edge

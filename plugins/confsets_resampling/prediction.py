@@ -32,7 +32,7 @@ def prob_bounds(
     """The range of P(Y=1 | x) over the region, for each row of X."""
     family = region.model.family
     distinct, place = np.unique(X, axis=0, return_inverse=True)
-    if not (pieces := region.pieces(need)):
+    if not (pieces := region.pieces(need, whole=True)):
         return np.full((len(X), 2), np.nan)
     pooled = simultaneous or not region.focuses or not isinstance(family, IndexFamily)
     points = [piece.outline(need).edge for piece in pieces] if pooled else []

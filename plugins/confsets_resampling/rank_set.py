@@ -28,6 +28,7 @@ class RankSet(ConfidenceSet):
     ) -> None:
         self.region, self.names, self.ranks, self.n_jobs = region, names, ranks, n_jobs
         self.m = region.labels.m
+        self.least_pvalue = 1 / self.m
         self.level = (ranks[1] - ranks[0] + 1) / self.m
         self._unit = np.eye(len(names))
         self._tables: dict[int, list[Interval]] = {}

@@ -1,6 +1,7 @@
 """The results of an exact fit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -64,6 +65,15 @@ class ExactResults(Results):
         ]
         origin = Origin(model.sample.nobs, labels.seed, facts, notes)
         super().__init__(rank_set, "Exact binary regression", origin, model.terms)
+
+    @property
+    def firth_params(self) -> "pd.Series[float]":
+        """Firth's estimate, which maximises the likelihood times Jeffreys' prior and is finite."""
+        if not self.model.family.saturates:
+            raise OptionError(
+                "Firth's estimate needs a link that runs from 0 to 1, as 'logit' does."
+            )
+        return self.labelled(self._region.estimate.firth)
 
     @property
     def bse(self) -> "pd.Series[float]":
@@ -147,10 +157,12 @@ class ExactResults(Results):
 
     def summary(self) -> Summary:
         """The coefficient table, what it guarantees, and any trouble found."""
-        summary = super().summary()
+        summary, others = super().summary(), []
+        if self._region.estimate.separation:
+            summary.table.insert(1, "Firth", self.firth_params.to_numpy())
         if self.model.family.log_odds:
-            summary.table["odds ratio"] = self.odds_ratios()["odds_ratio"].to_numpy()
-        return summary
+            others.append(self.odds_ratios().rename(columns={"odds_ratio": "odds ratio"}))
+        return replace(summary, other_tables=others)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The rank map for two parameters; otherwise a forest plot."""

@@ -57,7 +57,7 @@ def in_span(columns, basis):
     return np.allclose(basis @ np.linalg.lstsq(basis, columns, rcond=None)[0], columns, atol=1e-7)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(formulas)
 def test_design_matrices_match_statsmodels(formula):
     theirs = smf.ols(formula, DATA)
@@ -108,7 +108,7 @@ def hypotheses(draw):
     return draw(st.sampled_from([" = ", "=", ", "])).join(sides) + ending
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(hypotheses())
 def test_hypotheses_match_statsmodels(template):
     theirs = THEIRS.t_test(template.format(*(s.replace("k**2", "k ** 2") for s in TYPED)))

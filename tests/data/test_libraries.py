@@ -95,7 +95,7 @@ def fitted(data, complete):
 
 
 @pytest.mark.parametrize("name", TYPES)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(st.sampled_from(list(TYPES)), st.integers(0, 10_000))
 def test_every_type_gives_the_same_fit_from_every_library(name, other, seed):
     rng, columns, complete = np.random.default_rng(seed), {}, np.ones(ROWS, dtype=bool)

@@ -73,3 +73,17 @@ def test_inverse_moves_an_offset_with_its_column():
     assert res.predict({"dose": [found.estimate]}) == pytest.approx(0.6) and found.contains(
         found.estimate
     )
+
+
+@pytest.mark.parametrize(
+    ("term", "edge"),
+    {"bs(x, df=3)": -np.inf, "np.log(x - 100)": 100, "np.sqrt(x - 100.9)": 100.9}.items(),
+)
+def test_inverse_stops_at_a_transforms_domain_and_stays_open_past_a_splines(term, edge):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(101, 105, 60)
+    data = {"x": x, "y": rng.random(60) < special.expit(0.2 * (x - 101))}
+    res = cs.ExactModel.from_formula(f"y ~ {term}", data).fit(m=20, rng=0)
+    assert res.inverse(res.predict([x.min() + 0.01]).item()).lower == edge
+    if np.isinf(edge):
+        assert res.inverse(0.001).pieces == ((-np.inf, x.min()), (x.max(), np.inf))

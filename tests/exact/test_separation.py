@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import special, stats
-from scipy.optimize import linprog
+from scipy.optimize import fmin, linprog
 
 import confsets as cs
 from samples import logit_data
@@ -54,3 +54,40 @@ def test_a_response_of_all_zeros():
     sloped = cs.ExactModel(np.zeros(30), np.linspace(-1, 1, 30)).fit(m=200, rng=0)
     assert np.isinf(sloped.conf_int()).to_numpy().tolist() == [[1, 0], [1, 1]]
     assert "separation" in sloped.summary().as_text()
+
+
+def test_firths_estimate_adds_a_half_to_each_cell_of_a_two_by_two_table():
+    res = cs.ExactModel.from_formula("s + f ~ x", {"s": [0, 8], "f": [20, 12], "x": [0, 1]})
+    res = res.fit(m=100, rng=0)
+    odds = np.log([0.5 / 20.5, 8.5 / 12.5])
+    np.testing.assert_allclose(res.firth_params, [odds[0], odds[1] - odds[0]], rtol=1e-6)
+    assert res.summary().table["Firth"].equals(res.firth_params.rename("Firth"))
+
+
+@pytest.mark.parametrize(("name", "law"), [("probit", stats.norm), ("cloglog", stats.gumbel_l)])
+def test_firths_estimate_maximises_the_likelihood_times_jeffreys_prior(name, law):
+    y, design = np.arange(12) > 6, np.column_stack([np.ones(12), np.linspace(-1, 1, 12)])
+
+    def penalised(theta):
+        index = design @ theta
+        weights = law.pdf(index) ** 2 / (law.cdf(index) * law.sf(index))
+        loglik = np.where(y, law.logcdf(index), law.logsf(index)).sum()
+        return loglik + np.linalg.slogdet(design.T * weights @ design)[1] / 2
+
+    best = fmin(lambda theta: -penalised(theta), [0, 1], xtol=1e-8, ftol=1e-12, disp=False)
+    np.testing.assert_allclose(
+        cs.ExactModel(y, design[:, 1], name).fit().firth_params, best, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_separated_rows_are_those_of_the_plain_programme(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(8, 40)
+    X = np.column_stack([rng.lognormal(0, 2, n), rng.integers(3, size=n), np.arange(n) < 2])
+    y = rng.random(n) < special.expit(3 * np.log(X[:, 0]) + 2 * X[:, 1] - 2)
+    signed = (2 * y - 1)[:, None] * np.column_stack([np.ones(n), X])
+    gains, bounds = np.r_[np.zeros(4), -np.ones(n)], [(None, None)] * 4 + [(0, 1)] * n
+    margins = linprog(gains, np.hstack([-signed, np.eye(n)]), np.zeros(n), bounds=bounds).x[4:]
+    found = cs.ExactModel(y, X).fit()._region.estimate.separation
+    np.testing.assert_array_equal(found.rows if found else False, margins > 0.5)

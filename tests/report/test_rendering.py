@@ -88,3 +88,22 @@ def test_a_forest_plot_marks_an_open_side():
     ax = cs.ExactModel([0, 0, 0, 1, 1, 1], np.arange(6)).fit(m=100, rng=0).plot()
     arrows = {line.get_marker(): list(line.get_ydata()) for line in ax.lines}
     assert (arrows["<"], arrows[">"]) == ([0], [1])
+
+
+def test_a_p_value_at_its_floor_is_shown_as_a_bound():
+    x = np.linspace(-3, 3, 80)
+    y = x + np.random.default_rng(0).normal(size=80) > 0
+    res = cs.ExactModel(y, x).fit(m=300, rng=0)
+    for summary in (res.summary(), res.t_test("x1").summary(), res.wald_test_terms().summary()):
+        assert "≤0.00334" in summary.as_text() and r"\ensuremath{\le}0.00334" in summary.as_latex()
+    assert "≤0.001" in cs.calibration_test(y, np.full(80, 0.05), rng=0).summary().as_text()
+
+
+def test_an_odds_ratio_stands_beside_its_own_bounds():
+    res = cs.ExactModel.from_formula("ill ~ dose", clinic()).fit(m=40, rng=0)
+    summary, ratios = res.summary(), res.odds_ratios().loc["dose"]
+    logs, odds = (line.split()[1:] for line in str(summary).splitlines() if line.startswith("dose"))
+    np.testing.assert_allclose(np.array(odds, dtype=float), ratios, rtol=1e-3)
+    assert len(logs) == 4 and all(
+        odds[1] in form for form in (summary.as_html(), summary.as_latex())
+    )

@@ -15,7 +15,7 @@ from confsets.core.sample import Sample
 from confsets.data.parameters import read_alpha
 from confsets.errors import refuse_options
 from confsets.report.results import sample_facts
-from confsets.report.summary import Summary, percent
+from confsets.report.summary import Summary, percent, show_pvalue
 from confsets.toolkit import Array
 from confsets_families.distributions import BERNOULLI
 from confsets_resampling.calibration import reliability
@@ -95,7 +95,7 @@ class CalibrationResults:
         facts = [
             *sample_facts(self._sample),
             ("Against", against),
-            ("p-value", self.pvalue),
+            ("p-value", show_pvalue(self.pvalue, 1 / self.m)),
             ("Label sets", self.m),
             ("Seed", self.seed),
         ]

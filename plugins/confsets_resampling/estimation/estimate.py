@@ -8,7 +8,11 @@ import numpy as np
 from confsets.toolkit import Array
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.estimation import likelihood, peaks, separation
+from confsets_resampling.estimation.firth import firth
 from confsets_resampling.families.base import IndexFamily
+
+# In the anchor's standard errors, for each parameter.
+FAR_OFF = 3.0
 
 
 class Estimate:
@@ -17,13 +21,16 @@ class Estimate:
     Attributes
     ----------
     anchor : (k,) array
-        A penalised estimate, always finite, from which searches start.
+        Always finite, and as a rule a penalised estimate; searches start there.
     rivals : list of (k,) arrays
         The same at other peaks of the likelihood that are nearly as high.
+    remote : list of (k,) arrays
+        Where a far row may leave a piece of the region, however low the likelihood.
     """
 
     def __init__(self, model: Candidate, y: Array) -> None:
-        self.model = model
+        self.model, self._y, self._top = model, y, -np.inf
+        self.remote: list[Array] = []
         self.anchor, *self.rivals = peaks.find(model, y)
         theta = self.anchor
         self.separation: separation.Separation | None = None
@@ -34,17 +41,36 @@ class Estimate:
             self.finite = theta
             return
         self.finite, self.converged = likelihood.maximise(model, y, theta, pull=0)
-        # A stationary point with no negligible residual proves that nothing is separated.
-        if self.converged and np.abs(y - replace(model, theta=self.finite).prob).min() > 1e-9:
-            return
-        assert isinstance(model.family, IndexFamily)
-        self.separation = separation.find(model.family.design(model.X), y, self.anchor)
+        self._top = likelihood.loglik(replace(model, theta=self.finite), y, 1 - y)
+        family = model.family
+        assert isinstance(family, IndexFamily)
+        scores = np.where(y == 1, *family.hazards(replace(model, theta=self.finite).index))
+        # A stationary point with no negligible score proves that nothing is separated.
+        if not (self.converged and scores.min() > separation.NEGLIGIBLE):
+            self.separation = separation.find(family.design(model.X), y, self.anchor, scores)
         if self.separation:
             rest, free = self._unseparated()
             y = y[~self.separation.rows]
             self.finite, self.converged = (
                 likelihood.maximise(rest, y, self.anchor, 0, free) if len(y) else (theta, True)
             )
+        self._anchor_at_top()
+        self.remote += peaks.under_far_rows(model, self._y, self.anchor)
+
+    def _anchor_at_top(self) -> None:
+        """Search from the top of the likelihood, if the penalty has held the anchor far from it.
+
+        A far row can give the penalised likelihood a peak whose errors suit no other place.
+        """
+        root = likelihood.root_information(replace(self.model, theta=self.anchor))
+        if np.linalg.norm(root @ (self.finite - self.anchor)) > FAR_OFF * np.sqrt(len(self.anchor)):
+            held, self.anchor = self.anchor, self.finite
+            (self.rivals if self.plausible(held) else self.remote).append(held)
+
+    def plausible(self, theta: Array) -> Array:
+        """Whether the likelihood is near enough its top for θ, or each of a stack, to be true."""
+        height = likelihood.loglik(replace(self.model, theta=theta), self._y, 1 - self._y)
+        return np.asarray(height > self._top - peaks.plausible_drop(self.model))
 
     def _unseparated(self) -> tuple[Candidate, Array]:
         """The model on the rows that are not predicted perfectly, and what they identify."""
@@ -65,6 +91,10 @@ class Estimate:
     @cached_property
     def params(self) -> Array:
         return self.of(np.eye(len(self.finite)))
+
+    @cached_property
+    def firth(self) -> Array:
+        return firth(self.model, self._y, [self.anchor, *self.rivals, *self.remote])
 
     @property
     def on_edge(self) -> bool:

@@ -1,6 +1,7 @@
 """Maximum likelihood, with or without a pull that keeps the estimate finite and interior."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,16 +9,61 @@ from confsets.toolkit import Array
 from confsets_families.distributions import BERNOULLI
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.scoring import admitted
+from confsets_resampling.families.base import EDGE, IndexFamily
 
-EDGE = 1e-15
+# The step in the index for a difference that stands for a derivative.
+STEP = 1e-4
+# A step is doubled if it moves some index this far. Out in a tail Newton's steps are that long or
+# longer, and would need dozens to take a far row's weight away.
+LONG_STEP = 0.01
+MOST_DOUBLINGS = 10
+
+
+def _saturating(candidate: Candidate) -> IndexFamily | None:
+    """The family, if its likelihood is to be worked out from the index, in logarithms."""
+    family = candidate.family
+    return family if isinstance(family, IndexFamily) and family.saturates else None
 
 
 def root_information(candidate: Candidate) -> Array:
     """An (n, k) matrix whose Gram matrix is the Fisher information."""
+    if family := _saturating(candidate):
+        weights = np.multiply(*family.hazards(candidate.index))
+        return np.asarray(np.sqrt(weights)[:, None] * family.design(candidate.X))
     prob = np.clip(candidate.prob, EDGE, 1 - EDGE)
     return np.asarray(
         np.nan_to_num(candidate.jacobian) / np.sqrt(BERNOULLI.variance(prob))[:, None]
     )
+
+
+def loglik(candidate: Candidate, events: Array, others: Array) -> Any:
+    """The log-likelihood of so many events and others in each row, for one θ or a stack."""
+    if family := _saturating(candidate):
+        for_event, for_other = family.log_probs(candidate.index)
+    else:
+        for_event, for_other = (BERNOULLI.log_density(y, candidate.prob) for y in (1, 0))
+    return for_event @ events + for_other @ others
+
+
+def _quadratic(candidate: Candidate, events: Array, others: Array) -> tuple[Array, Array, Array]:
+    """Each row's score and curvature, in its index or its probability, and the Jacobian of that."""
+    family = _saturating(candidate)
+    if not family:
+        prob = np.clip(candidate.prob, EDGE, 1 - EDGE)
+        score = events * BERNOULLI.score(1, prob) + others * BERNOULLI.score(0, prob)
+        # Where a probability can reach 0 or 1, only the observed curvature feels the wall.
+        curvature = events / prob**2 + others / (1 - prob) ** 2
+        return score, curvature, np.nan_to_num(candidate.jacobian)
+
+    def at(index: Array) -> tuple[Array, Array]:
+        up, down = family.hazards(index)
+        return events * up - others * down, (events + others) * up * down
+
+    score, curvature = at(candidate.index)
+    if not family.log_odds:  # the expected curvature vanishes for a far row that fits badly
+        observed = (at(candidate.index - STEP)[0] - at(candidate.index + STEP)[0]) / (2 * STEP)
+        curvature = np.maximum(curvature, observed)
+    return score, curvature, family.design(candidate.X)
 
 
 def whitened(root: Array) -> tuple[Array, Array]:
@@ -42,40 +88,42 @@ def maximise(
     free = np.eye(len(start)) if free is None else free
     if not free.shape[1] or not admitted(model, theta[None])[0][0]:
         return theta, not free.shape[1]
-    for _ in range(60 if model.family.saturates else 200):
+    saturates = model.family.saturates
+
+    def height_at(trial: Array) -> float:
+        keep, moved = admitted(model, trial[None])
+        return float(loglik(moved[0], events, others)) if keep[0] else -np.inf
+
+    for _ in range(60 if saturates else 200):
         candidate = replace(model, theta=theta)
-        prob = np.clip(candidate.prob, EDGE, 1 - EDGE)
         share: Array | float = free.shape[1] / len(y)
-        if pull and model.family.saturates:
+        if pull and saturates:
             share = (whitened(root_information(candidate) @ free)[0] ** 2).sum(axis=1)
         events, others = y + pull * share / 2, 1 - y + pull * share / 2
-        gradient = events * BERNOULLI.score(1, prob) + others * BERNOULLI.score(0, prob)
-        # Where a probability can reach 0 or 1, only the observed curvature feels the wall.
-        if model.family.saturates:
-            curvature = (events + others) / BERNOULLI.variance(prob)
-        else:
-            curvature = events / prob**2 + others / (1 - prob) ** 2
-        jacobian = np.nan_to_num(candidate.jacobian)
-        push = gradient @ jacobian
+        score, curvature, jacobian = _quadratic(candidate, events, others)
+        push = score @ jacobian
         pinned = ((theta <= low) & (push < 0)) | ((theta >= high) & (push > 0))
         moves = free * ~pinned[:, None]
         columns, basis = whitened(np.sqrt(curvature)[:, None] * (jacobian @ moves))
         steps = basis.T @ (push @ moves)
         settled = np.abs(columns @ steps).max(initial=0) < (1e-4 if pull == 1 else 1e-9)
 
-        trials = np.clip(theta + 0.5 ** np.arange(40)[:, None] * (moves @ basis @ steps), low, high)
-        height = _loglik(prob, events, others)
-        for trial in trials:
-            keep, moved = admitted(model, trial[None])
-            if keep[0] and _loglik(moved.prob[0], events, others) >= height - 1e-13 * abs(height):
-                theta = trial
+        step, height = moves @ basis @ steps, loglik(candidate, events, others)
+        rounding = 1e-13 * abs(height)
+        for halvings in range(40):
+            trial = np.clip(theta + step / 2**halvings, low, high)
+            if (reached := height_at(trial)) >= height - rounding:
                 break
         else:
             return theta, bool(steps @ steps < 1e-8)
+        longest = np.abs(jacobian @ step)[curvature > 0].max(initial=0)
+        if saturates and not (pull or halvings) and longest > LONG_STEP:
+            for doublings in range(1, MOST_DOUBLINGS + 1):
+                further = np.clip(theta + step * 2**doublings, low, high)
+                if not (beyond := height_at(further)) >= reached - rounding:
+                    break
+                trial, reached, settled = further, beyond, False
+        theta = trial
         if settled:
             return theta, True
     return theta, bool(steps @ steps < 1e-8)
-
-
-def _loglik(prob: Array, events: Array, others: Array) -> float:
-    return float(events @ BERNOULLI.log_density(1, prob) + others @ BERNOULLI.log_density(0, prob))

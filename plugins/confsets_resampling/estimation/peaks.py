@@ -1,5 +1,7 @@
 """The peaks of a likelihood that may have several, as a nonlinear family's can."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from confsets.toolkit import Array, blocks, progress
@@ -7,10 +9,19 @@ from confsets_families.distributions import BERNOULLI
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.scoring import admitted
 from confsets_resampling.estimation import likelihood
+from confsets_resampling.families.base import IndexFamily
 
 DRAWS = 2000
 CLIMBS = 12
 MOST_PEAKS = 5
+# A row is far if it has this share of the design's spread along some direction. It is in doubt at
+# this probability of its own label, and sure at this many times that index.
+FAR_LEVERAGE, IN_DOUBT, SURE = 0.2, 0.8, 10
+
+
+def plausible_drop(model: Candidate) -> float:
+    """The truth's log-likelihood is this far below the top under once in 10,000 large samples."""
+    return 8.0 + len(model.theta)
 
 
 def find(model: Candidate, y: Array) -> list[Array]:
@@ -24,13 +35,32 @@ def find(model: Candidate, y: Array) -> list[Array]:
     tops = np.array([first, *(likelihood.maximise(model, y, start, pull=1)[0] for start in climbs)])
     heights = _heights(model, y, tops)
     peaks: list[Array] = []
-    # The truth is all but never this far below the top.
     for j in np.argsort(-heights.round(3), kind="stable"):
-        if heights[j] > heights.max() - 8 - len(first) and not any(
+        if heights[j] > heights.max() - plausible_drop(model) and not any(
             _joined(model, y, tops[j], peak) for peak in peaks
         ):
             peaks.append(tops[j])
     return peaks[:MOST_PEAKS] or [first]
+
+
+def under_far_rows(model: Candidate, y: Array, top: Array) -> list[Array]:
+    """For each far row that `top` predicts surely, the best fit that leaves it in doubt.
+
+    There that row holds nearly all the information along it, so a score test sees no other row.
+    """
+    from scipy.linalg import null_space
+
+    assert isinstance(model.family, IndexFamily)
+    design, index = model.family.design(model.X), replace(model, theta=top).index
+    columns, basis = likelihood.whitened(design)
+    leverages = (columns**2).sum(axis=1)
+    doubtful = model.family.link(np.array([1 - IN_DOUBT, IN_DOUBT]))[y.astype(int)]
+    far = np.flatnonzero((leverages > FAR_LEVERAGE) & (np.abs(index) > SURE * np.abs(doubtful)))
+    fits = []
+    for row in far[np.argsort(-leverages[far], kind="stable")][:MOST_PEAKS]:
+        start = top + basis @ columns[row] * (doubtful[row] - index[row]) / leverages[row]
+        fits.append(likelihood.maximise(model, y, start, 0, basis @ null_space(columns[[row]]))[0])
+    return fits
 
 
 def _scattered(model: Candidate) -> Array:

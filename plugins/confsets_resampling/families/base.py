@@ -11,6 +11,9 @@ from confsets.errors import OptionError
 from confsets.toolkit import Array
 from confsets_families.distributions import BERNOULLI
 
+# A probability nearer than this to 0 or 1 has lost its complement to rounding.
+EDGE = 1e-15
+
 
 class ParametricFamily(Family, ABC):
     """A family for `ExactModel`. Write `names` and `prob`; the rest is optional.
@@ -119,6 +122,16 @@ class IndexFamily(ParametricFamily, Link):
 
     takes_intercept = True
     saturates = True
+
+    def log_probs(self, index: Array) -> tuple[Array, Array]:
+        """log P(Y=1) and log P(Y=0). Override it, and `hazards`, to be right in the far tails."""
+        prob = np.clip(self.mean(index), EDGE, 1 - EDGE)
+        return np.log(prob), np.log1p(-prob)
+
+    def hazards(self, index: Array) -> tuple[Array, Array]:
+        """`slope` over P(Y=1), and over P(Y=0): how fast each of `log_probs` moves."""
+        prob, slope = np.clip(self.mean(index), EDGE, 1 - EDGE), self.slope(index)
+        return slope / prob, slope / (1 - prob)
 
     def design(self, X: Array) -> Array:
         """The (n, k) columns that θ multiplies."""

@@ -1,6 +1,7 @@
 """One fit's region, and its projections on linear combinations of the parameters."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -46,25 +47,28 @@ class Region:
         other.estimate = self.estimate
         return other
 
+    def _seen_from(self, anchor: Array) -> "Region":
+        view = Region(self.model, self.labels, self._unprepared)
+        view.estimate = copy.copy(self.estimate)
+        view.estimate.anchor, view.estimate.rivals, view.estimate.remote = anchor, [], []
+        return view
+
     @cached_property
     def rivals(self) -> list["Region"]:
         """The same region, seen from each other peak of the likelihood."""
-        views = []
-        for peak in self.estimate.rivals:
-            view = Region(self.model, self.labels, self._unprepared)
-            view.estimate = copy.copy(self.estimate)
-            view.estimate.anchor, view.estimate.rivals = peak, []
-            views.append(view)
-        return views
+        return [self._seen_from(peak) for peak in self.estimate.rivals]
 
-    @property
-    def views(self) -> list["Region"]:
-        """This view, and its rivals."""
-        return [self, *self.rivals]
+    @cached_property
+    def _remote(self) -> list["Region"]:
+        return [self._seen_from(place) for place in self.estimate.remote]
 
-    def pieces(self, need: int) -> list["Region"]:
+    def views(self, whole: bool = False) -> list["Region"]:
+        """This view and its rivals; for the `whole` region, also those from implausible places."""
+        return [self, *self.rivals, *(self._remote if whole else [])]
+
+    def pieces(self, need: int, whole: bool = False) -> list["Region"]:
         """The views that start inside the region; none if it is empty."""
-        return [view for view in self.views if view.centre[1] >= need]
+        return [view for view in self.views(whole) if view.centre[1] >= need]
 
     def _rng(self, purpose: str) -> np.random.Generator:
         return seeds.stream(self.labels.seed, purpose)
@@ -93,7 +97,7 @@ class Region:
     def best_support(self, need: int) -> int:
         """The largest support over all θ. The search is long only if it fails to reach `need`."""
         support = self._descend(DESCENT // 2, self.labels.m)[1]
-        return support if support >= 2 * need else max(v.centre[1] for v in self.views)
+        return support if support >= 2 * need else max(v.centre[1] for v in self.views())
 
     def _descend(self, generations: int, enough: float) -> tuple[Array, int]:
         probe = Probe(self.engine(), max(2, self.labels.m // 20), self.estimate.anchor, self.basis)
@@ -130,6 +134,11 @@ class Region:
         return self.ranker.focus(np.eye(len(self.basis))[0]) is not self.ranker
 
     @property
+    def _screen(self) -> Callable[[Array], Array] | None:
+        """Keeps a focused score from the implausible θ to which a far row blinds it."""
+        return self.estimate.plausible if self.focuses and self.estimate.remote else None
+
+    @property
     def effort(self) -> search.Effort:
         # Small samples have ragged regions, and cheap candidates.
         islands = int(np.clip(600 // len(self.model.X), 4, 24))
@@ -144,7 +153,7 @@ class Region:
             basis = self.outline(need).half_axes / 2
             return Probe(self.engine(), need, origin, basis)
         engine = self.engine(None if focus is None else self.ranker.focus(focus))
-        probe = Probe(engine, need, origin, self.basis)
+        probe = Probe(engine, need, origin, self.basis, None if focus is None else self._screen)
         start = np.zeros((1, len(self.basis)))
         point, support = search.descend(probe, start, DESCENT, self._rng("centre"), need)
         return replace(probe, origin=probe.thetas(point)) if support >= need else None
@@ -163,7 +172,8 @@ class Region:
         self, combination: Array, need: int, focused: bool, effort: search.Effort | None = None
     ) -> Projection:
         """The range of `combination @ θ` over the region, or over the one focused on it."""
-        found = [view._project(combination, need, focused, effort) for view in self.views]
+        views = self.views(whole=not (focused and self.focuses))
+        found = [view._project(combination, need, focused, effort) for view in views]
         ends = np.nan_to_num(
             [one.bounds * [-1, 1] for one in found], nan=-np.inf, posinf=np.inf
         ).argmax(axis=0)
@@ -201,7 +211,7 @@ class Region:
 
         `hints` are θ near which to look. With `settle`, the search ends once `need` is reached.
         """
-        return max(view._support(matrix, targets, need, hints, settle) for view in self.views)
+        return max(view._support(matrix, targets, need, hints, settle) for view in self.views())
 
     def _support(self, matrix: Array, targets: Array, need: int, hints: Array, settle: bool) -> int:
         anchor, k = self.estimate.anchor, len(self.basis)
@@ -213,8 +223,10 @@ class Region:
         origin = anchor + self.basis @ back @ (targets - matrix @ anchor)
         free = self.basis @ within
         origin = likelihood.maximise(self.model, self.labels.y, origin, 1, free)[0]
+        if self._screen:  # the penalty could hold the origin where the screen fails it
+            origin = likelihood.maximise(self.model, self.labels.y, origin, 0, free)[0]
         ranker = self.ranker.focus(matrix[0] if len(matrix) == 1 else matrix)
-        probe = Probe(self.engine(ranker), need, origin, free)
+        probe = Probe(self.engine(ranker), need, origin, free, self._screen)
         starts = np.linalg.solve(self.basis, (np.vstack([origin, hints]) - origin).T).T @ within
         generations = DESCENT + self.effort.islands
         enough = need if settle else np.inf

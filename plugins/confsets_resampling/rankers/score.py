@@ -18,6 +18,8 @@ RIDGE = 1e-10
 # The weight of the other directions in a focused score. Smaller gives a narrower region along the
 # focus but a longer one elsewhere, over which the threshold wanders more.
 NUISANCE = 0.07
+# Far in a tail, a larger weight on y - p would let RIDGE pass for information.
+LARGEST_RATIO = 100.0
 
 
 class Score(Ranker):
@@ -80,6 +82,12 @@ class MovingScore(ResidualRanker):
         sure = variance < RIDGE
         with np.errstate(all="ignore"):
             ratios = candidates.jacobian / np.where(sure, np.inf, variance)[:, :, None]
+        family = candidates.family
+        if isinstance(family, IndexFamily) and family.saturates and sure.any():
+            # In a tail the ratio is lost to rounding, but the index still gives it.
+            tails = np.minimum(np.add(*family.hazards(candidates.index[sure])), LARGEST_RATIO)
+            ratios[sure] = tails[:, None] * family.design(candidates.X)[np.nonzero(sure)[1]]
+            sure = np.zeros_like(sure)
         if not np.isfinite(ratios.sum()):
             ratios = np.nan_to_num(ratios, posinf=0, neginf=0)
         if self.basis is not None:

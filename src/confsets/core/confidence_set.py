@@ -18,6 +18,8 @@ class ConfidenceSet(ABC):
     names : sequence of str
     estimate : (k,) array
     checks : sequence of Check
+    least_pvalue : float
+        The smallest that its tests can give.
     """
 
     level: float
@@ -25,6 +27,7 @@ class ConfidenceSet(ABC):
     names: Sequence[str]
     estimate: Array
     checks: Sequence[Check]
+    least_pvalue = 0.0
 
     @abstractmethod
     def pvalue(self, values: Array) -> Array:

@@ -10,6 +10,8 @@ import pandas as pd
 from confsets.report.summary import Summary, percent, show
 from confsets.toolkit import Array, progress
 
+Pieces = tuple[tuple[float, float], ...]
+
 
 @dataclass(frozen=True, repr=False)
 class InverseSet:
@@ -33,7 +35,7 @@ class InverseSet:
     value: float
     level: float
     crossings: tuple[float, ...]
-    pieces: tuple[tuple[float, float], ...]
+    pieces: Pieces
 
     @property
     def estimate(self) -> float:
@@ -89,7 +91,7 @@ def invert(
     above: Callable[[Array], Array],
     accepted: Callable[[Array], Array],
     ends: tuple[float, float] = (-np.inf, np.inf),
-) -> tuple[tuple[float, ...], tuple[tuple[float, float], ...]]:
+) -> tuple[tuple[float, ...], Pieces]:
     """The crossings of the fitted mean, and the pieces of the set.
 
     A piece that reaches an end of the grid is taken to run on to `ends`.
@@ -101,6 +103,15 @@ def invert(
     edges = _edges(grid, inside, accepted, steps=12, toward_false=True)
     edges = [ends[0]] * bool(inside[0]) + edges + [ends[1]] * bool(inside[-1])
     return tuple(crossings), tuple(pairwise(edges))[::2]
+
+
+def left_open(pieces: Pieces, low: float | None, high: float | None) -> Pieces:
+    """The pieces, and all beyond each end of the search that is given and that they do not pass."""
+    if low is not None and not (pieces and pieces[0][0] == -np.inf):
+        pieces = ((-np.inf, low), *pieces)
+    if high is not None and not (pieces and pieces[-1][1] == np.inf):
+        pieces = (*pieces, (high, np.inf))
+    return pieces
 
 
 def _edges(

@@ -134,7 +134,9 @@ class Results:
         table = pd.DataFrame(rows, index=labels, columns=["estimate", "lower", "upper", "pvalue"])
         table.insert(3, "null", targets)
         level = self.level if alpha is None else 1 - alpha
-        return Tests("Tests of linear combinations", table, self._set.method, level)
+        return Tests(
+            "Tests of linear combinations", table, self._set.method, self._set.least_pvalue, level
+        )
 
     def wald_test_terms(self) -> Tests:
         """Test each term against zero, a factor's levels jointly, by this result's own method."""
@@ -147,7 +149,7 @@ class Results:
             pvalue = single[js[0]] if len(js) == 1 else self._set.test_jointly(unit[js], zeros)
             rows[term] = len(js), pvalue
         table = pd.DataFrame(list(rows.values()), list(rows), ["df_constraint", "pvalue"])
-        return Tests("Tests of terms", table, self._set.method, self.level)
+        return Tests("Tests of terms", table, self._set.method, self._set.least_pvalue, self.level)
 
     @property
     def axes(self) -> pd.DataFrame:
@@ -171,7 +173,7 @@ class Results:
         table.insert(0, "estimate", self._set.estimate)
         table["p-value"] = self._set.pvalues()
         notes = [*self.origin.notes, *warning_notes(self._set.checks)]
-        return Summary(self.title, self.origin.facts, table, notes)
+        return Summary(self.title, self.origin.facts, table, notes, self._set.least_pvalue)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the natural picture of the results."""

@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -18,6 +18,7 @@ LATEX = str.maketrans(
         "^": r"\textasciicircum{}",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
+        "≤": r"\ensuremath{\le}",
         "|": r"\textbar{}",
         "[": "{[}",
         "]": "{]}",
@@ -34,6 +35,13 @@ def show(value: object) -> str:
     return str(value)
 
 
+def show_pvalue(value: float, least: float) -> str:
+    """`least` is the smallest p-value that the test can give, or 0."""
+    if least and value <= least:
+        return f"≤{np.ceil(least * 1e5 - 1e-6) / 1e5:.5f}".rstrip("0")
+    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
 def percent(level: float) -> str:
     return f"{100 * level:.4g}%"
 
@@ -42,9 +50,21 @@ def _wrap(text: str, indent: str = "") -> list[str]:
     return textwrap.wrap(text, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 
 
+def _text_table(rows: list[list[str]]) -> Iterator[str]:
+    widths = [max(9, *map(len, column)) + 2 for column in list(zip(*rows, strict=True))[1:]]
+    room = WIDTH - sum(widths)
+    for row, (name, *cells) in enumerate(rows):
+        if row < 2:
+            yield "-" * WIDTH
+        if len(name) > room:
+            yield from _wrap(name)
+            name = ""
+        yield name.ljust(room) + "".join(map(str.rjust, cells, widths))
+
+
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A title, facts about the fit, a table and notes.
+    """A title, facts about the fit, a table, any others beneath it, and notes.
 
     Examples
     --------
@@ -56,14 +76,19 @@ class Summary:
     facts: Sequence[tuple[str, object]]
     table: pd.DataFrame
     notes: Sequence[str] = ()
+    least_pvalue: float = 0.0
+    other_tables: Sequence[pd.DataFrame] = ()
 
-    def _cells(self) -> list[list[str]]:
+    def _tables(self) -> list[list[list[str]]]:
+        return [self._cells(table) for table in (self.table, *self.other_tables)]
+
+    def _cells(self, table: pd.DataFrame) -> list[list[str]]:
         """The header and the body."""
-        rows = [["", *map(str, self.table.columns)]]
-        tests = [str(column).startswith("p") for column in self.table.columns]
-        for name, *values in self.table.itertuples(name=None):
+        rows = [["", *map(str, table.columns)]]
+        tests = [str(column).startswith("p") for column in table.columns]
+        for name, *values in table.itertuples(name=None):
             cells = [
-                ("<0.0001" if value < 1e-4 else f"{value:.4f}") if is_test else show(value)
+                show_pvalue(value, self.least_pvalue) if is_test else show(value)
                 for value, is_test in zip(values, tests, strict=True)
             ]
             rows.append([str(name), *cells])
@@ -77,21 +102,12 @@ class Summary:
         lines += [line for fact in facts if fact not in short for line in _wrap(fact, " " * 14)]
         for left, right in zip_longest(short[::2], short[1::2], fillvalue=""):
             lines.append(f"{left:<{WIDTH // 2}}{right}".rstrip())
-        rows = self._cells()
-        widths = [max(9, *map(len, column)) + 2 for column in list(zip(*rows, strict=True))[1:]]
-        room = WIDTH - sum(widths)
-        for row, (name, *cells) in enumerate(rows):
-            if row < 2:
-                lines.append("-" * WIDTH)
-            if len(name) > room:
-                lines += _wrap(name)
-                name = ""
-            lines.append(name.ljust(room) + "".join(map(str.rjust, cells, widths)))
+        lines += [line for rows in self._tables() for line in _text_table(rows)]
         lines.append("=" * WIDTH)
         return "\n".join(lines + [line for note in self.notes for line in _wrap(note, "  ")])
 
     def as_html(self) -> str:
-        """Two HTML tables and a paragraph for each note."""
+        """HTML tables and a paragraph for each note."""
 
         def cell(tag: str, text: str, align: str) -> str:
             # In an element of its own, a dollar sign cannot start a notebook's mathematics.
@@ -99,44 +115,29 @@ class Summary:
             return f'<{tag} style="text-align:{align}">{safe}</{tag}>'
 
         facts = [cell("th", k, "left") + cell("td", show(v), "left") for k, v in self.facts]
-        rows = [
-            cell("th", name, "left") + "".join(cell("td" if i else "th", c, "right") for c in cells)
-            for i, (name, *cells) in enumerate(self._cells())
-        ]
-        return "\n".join(
-            [
-                "<table>",
-                cell("caption", self.title, "left"),
-                *(f"<tr>{row}</tr>" for row in facts),
-                "</table>\n<table>",
-                *(f"<tr>{row}</tr>" for row in rows),
-                "</table>",
-                *(cell("p", note, "left") for note in self.notes),
-            ]
-        )
+        lines = ["<table>", cell("caption", self.title, "left")]
+        lines += [f"<tr>{row}</tr>" for row in facts]
+        for rows in self._tables():
+            lines.append("</table>\n<table>")
+            for i, (name, *cells) in enumerate(rows):
+                values = "".join(cell("td" if i else "th", text, "right") for text in cells)
+                lines.append(f"<tr>{cell('th', name, 'left')}{values}</tr>")
+        return "\n".join([*lines, "</table>", *(cell("p", note, "left") for note in self.notes)])
 
     def as_latex(self) -> str:
-        """Two LaTeX tables and the notes; no package is needed."""
+        """LaTeX tables and the notes; no package is needed."""
 
         def row(cells: Sequence[str]) -> str:
             return " & ".join(cell.translate(LATEX) for cell in cells) + r" \\"
 
-        header, *body = self._cells()
-        return "\n".join(
-            [
-                r"\begin{center}",
-                rf"\textbf{{{self.title.translate(LATEX)}}}\par\medskip",
-                r"\begin{tabular}{ll}",
-                *(row([label, show(value)]) for label, value in self.facts),
-                r"\end{tabular}\par\medskip",
-                rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}\hline",
-                row(header) + r" \hline",
-                *map(row, body),
-                r"\hline\end{tabular}",
-                r"\end{center}",
-                *(note.translate(LATEX) + r"\par" for note in self.notes),
-            ]
-        )
+        lines = [r"\begin{center}", rf"\textbf{{{self.title.translate(LATEX)}}}\par\medskip"]
+        lines += [r"\begin{tabular}{ll}", *(row([k, show(value)]) for k, value in self.facts)]
+        for header, *body in self._tables():
+            lines.append(r"\end{tabular}\par\medskip")
+            lines.append(rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}\hline")
+            lines += [row(header) + r" \hline", *map(row, body), r"\hline"]
+        lines += [r"\end{tabular}", r"\end{center}"]
+        return "\n".join([*lines, *(note.translate(LATEX) + r"\par" for note in self.notes)])
 
     def __repr__(self) -> str:
         return self.as_text()

@@ -25,6 +25,7 @@ class Tests:
     title: str
     table: pd.DataFrame
     method: str
+    least_pvalue: float
     level: float
 
     def _combinations(self) -> pd.DataFrame:
@@ -61,7 +62,8 @@ class Tests:
 
     def summary(self) -> Summary:
         """The table, with the method."""
-        return Summary(self.title, [("Level", percent(self.level))], self.table, [self.method])
+        facts = [("Level", percent(self.level))]
+        return Summary(self.title, facts, self.table, [self.method], self.least_pvalue)
 
     def __repr__(self) -> str:
         return self.summary().as_text()
