@@ -167,11 +167,11 @@ def _unseen_variances(fit: Evaluator, readings: Readings, subset: Array | None) 
     for j, parts in enumerate(readings if len(few) else []):
         ends = []
         for reading in parts:
-            by_row = np.ndim(reading.weight)
-            mass = (cells.sums(weights * reading.weight) if by_row else counts * reading.weight)[
-                few
-            ]
-            ends += _ends(reading, cells.points[few], mass / counts[few].sum(), fit.steps)
+            if np.ndim(reading.weight):
+                mass = cells.sums(weights * reading.weight)
+            else:
+                mass = counts * reading.weight
+            ends += _ends(reading, cells.points[few], mass[few] / counts[few].sum(), fit.steps)
         X, on_f = (np.concatenate(part) for part in zip(*ends, strict=True))
         if fit.mean:
             on_f *= fit.link(fit.features(X) @ fit.coef, 1)

@@ -24,13 +24,11 @@ class Estimate:
         Always finite, and as a rule a penalised estimate; searches start there.
     rivals : list of (k,) arrays
         The same at other peaks of the likelihood that are nearly as high.
-    remote : list of (k,) arrays
-        Where a far row may leave a piece of the region, however low the likelihood.
     """
 
     def __init__(self, model: Candidate, y: Array) -> None:
         self.model, self._y, self._top = model, y, -np.inf
-        self.remote: list[Array] = []
+        self._implausible_peaks: list[Array] = []
         self.anchor, *self.rivals = peaks.find(model, y)
         theta = self.anchor
         self.separation: separation.Separation | None = None
@@ -41,10 +39,10 @@ class Estimate:
             self.finite = theta
             return
         self.finite, self.converged = likelihood.maximise(model, y, theta, pull=0)
-        self._top = likelihood.loglik(replace(model, theta=self.finite), y, 1 - y)
-        family = model.family
+        top, family = replace(model, theta=self.finite), model.family
+        self._top = likelihood.loglik(top, y, 1 - y)
         assert isinstance(family, IndexFamily)
-        scores = np.where(y == 1, *family.hazards(replace(model, theta=self.finite).index))
+        scores = np.where(y == 1, *family.hazards(top.index))
         # A stationary point with no negligible score proves that nothing is separated.
         if not (self.converged and scores.min() > separation.NEGLIGIBLE):
             self.separation = separation.find(family.design(model.X), y, self.anchor, scores)
@@ -55,7 +53,6 @@ class Estimate:
                 likelihood.maximise(rest, y, self.anchor, 0, free) if len(y) else (theta, True)
             )
         self._anchor_at_top()
-        self.remote += peaks.under_far_rows(model, self._y, self.anchor)
 
     def _anchor_at_top(self) -> None:
         """Search from the top of the likelihood, if the penalty has held the anchor far from it.
@@ -65,7 +62,14 @@ class Estimate:
         root = likelihood.root_information(replace(self.model, theta=self.anchor))
         if np.linalg.norm(root @ (self.finite - self.anchor)) > FAR_OFF * np.sqrt(len(self.anchor)):
             held, self.anchor = self.anchor, self.finite
-            (self.rivals if self.plausible(held) else self.remote).append(held)
+            (self.rivals if self.plausible(held) else self._implausible_peaks).append(held)
+
+    @cached_property
+    def remote(self) -> list[Array]:
+        """Where a far row may leave a piece of the region, however low the likelihood."""
+        if not self.model.family.saturates:
+            return []
+        return self._implausible_peaks + peaks.under_far_rows(self.model, self._y, self.anchor)
 
     def plausible(self, theta: Array) -> Array:
         """Whether the likelihood is near enough its top for θ, or each of a stack, to be true."""

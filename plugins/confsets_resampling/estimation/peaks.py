@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from confsets.toolkit import Array, blocks, progress
-from confsets_families.distributions import BERNOULLI
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.scoring import admitted
 from confsets_resampling.estimation import likelihood
@@ -80,7 +79,7 @@ def _heights(model: Candidate, y: Array, thetas: Array) -> Array:
     for part in blocks(len(thetas), len(y)):
         keep, candidates = admitted(model, thetas[part])
         if keep.any():
-            heights[part][keep] = BERNOULLI.log_density(y, candidates.prob).sum(axis=1)
+            heights[part][keep] = likelihood.loglik(candidates, y, 1 - y)
     return heights
 
 
