@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from confsets.errors import PluginError
-from confsets.toolkit import Array
+from confsets.toolkit import Array, read_only
 from confsets_resampling.families.base import IndexFamily, ParametricFamily, Shifted
 
 
@@ -14,7 +14,7 @@ from confsets_resampling.families.base import IndexFamily, ParametricFamily, Shi
 class Candidate:
     """One parameter vector of a family, or a stack of G of them, at the sample's inputs.
 
-    For a stack, every array but `X` and `offset` has a leading axis of length G.
+    For a stack, every array but `X`, `offset` and `trials` has a leading axis of length G.
 
     Attributes
     ----------
@@ -23,6 +23,8 @@ class Candidate:
         The inputs, with the intercept if the family has one.
     family : ParametricFamily
     offset : (n,) array or None
+    trials : (n,) array or None
+        How many observations each row stands for. A ranker plugin always gets one row for each.
 
     Examples
     --------
@@ -34,6 +36,17 @@ class Candidate:
     X: Array
     family: ParametricFamily
     offset: Array | None = None
+    trials: Array | None = None
+
+    @property
+    def sizes(self) -> Array:
+        """`trials`, or ones."""
+        return np.ones(len(self.X)) if self.trials is None else self.trials
+
+    def on_rows(self, rows: Array) -> "Candidate":
+        """The same θ at some of the rows, which may repeat."""
+        offset, trials = (None if v is None else v[rows] for v in (self.offset, self.trials))
+        return Candidate(self.theta, read_only(self.X[rows]), self.family, offset, trials)
 
     @cached_property
     def prob(self) -> Array:
@@ -71,7 +84,7 @@ class Candidate:
 
     def __getitem__(self, rows: int | slice | Array) -> "Candidate":
         """Some of a stack's candidates."""
-        part = Candidate(self.theta[rows], self.X, self.family, self.offset)
+        part = Candidate(self.theta[rows], self.X, self.family, self.offset, self.trials)
         vars(part)["prob"] = self.prob[rows]
         return part
 

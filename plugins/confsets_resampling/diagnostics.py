@@ -9,33 +9,77 @@ from confsets.core.check import Check
 from confsets.errors import listed
 from confsets.report.summary import show
 from confsets.toolkit import Array
+from confsets_resampling.estimation.estimate import Estimate
 from confsets_resampling.intervals.combination import Interval
 from confsets_resampling.intervals.region import Region
+from confsets_resampling.profile.calibrated import ProfileTest
+from confsets_resampling.profile.dispersion import Dispersion
+
+MONTE_CARLO = "Monte Carlo error"
+# The kernel test takes fewer label sets than the fit if their labels would be more than this, but
+# no fewer than it needs to reject at 0.025.
+MOST_LABELS, FEWEST_SETS = 10_000_000, 40
 
 
-def checks(
-    region: Region, need: int, names: Sequence[str], intervals: Sequence[Interval], wald: Array
+def search(
+    region: Region,
+    need: int,
+    names: Sequence[str],
+    intervals: Sequence[Interval],
+    test: ProfileTest | None,
 ) -> list[Check]:
+    """The shape and the Monte Carlo error of what `test` gave, or without one the projections."""
     bounds = np.array([interval.bounds for interval in intervals])
-    error, split = _along_rays(region, need, intervals)
-    pieces = region.pieces(need)
-    found = [
-        _separation(region, names),
-        _shape(not pieces, bounds, split or len(pieces) > 1, names),
-        _lack_of_fit(region, need),
-        Check(
-            "Monte Carlo error",
-            error,
-            f"Another seed moves a bound by up to about {error:.0%} of its interval's half-width. "
-            "The coverage allows for that; four times the m halves it."
-            if np.isfinite(error)
-            else "No bound could be measured.",
-        ),
-    ]
-    if not region.estimate.converged:
+    halves = np.diff(bounds) / 2
+    errors = np.array([interval.errors for interval in intervals])
+    error = float(np.fmax.reduce(errors[:, :2] / np.where(halves > 0, halves, np.inf), axis=None))
+    if test:
+        shape = _shape(False, bounds, bool(region.rivals) and len(region.pieces(need)) > 1, names)
+        meaning = (
+            f"The Monte Carlo standard error is at most {error:.1%} of the half-width for a bound, "
+            f"and {errors[:, 2].max():.2g} for a p-value. Four times the m halves it."
+            if errors.any() or not test.enumeration
+            else "Every outcome was enumerated, so the table has no Monte Carlo error."
+        )
+        return [shape, Check(MONTE_CARLO, error, meaning)]
+    blur, split = _along_rays(region, need, intervals)
+    pieces = region.pieces(need, whole=False)
+    meaning = (
+        f"Another seed moves a bound by up to about {blur:.0%} of its interval's half-width. "
+        "The coverage allows for that; four times the m halves it."
+        if np.isfinite(blur)
+        else "The Monte Carlo error of the bounds could not be measured."
+    )
+    shape = _shape(not pieces, bounds, split or len(pieces) > 1, names)
+    return [shape, Check(MONTE_CARLO, blur, meaning)]
+
+
+def variation(dispersion: Dispersion | None, correlation: float) -> list[Check]:
+    """Whether rows of counts vary more than binomially, and what was done about it."""
+    if not dispersion:
+        return []
+    meaning = (
+        f"Pearson's chi-square is {show(dispersion.pearson)} on {dispersion.dof} degrees of "
+        f"freedom; under binomial variation its exact p-value is {dispersion.pvalue:.3f}. "
+    )
+    if correlation:
+        meaning += (
+            "The intervals, bands and tests allow for more variation, with a correlation of "
+            f"{correlation:.2g} within a row; that allowance is approximate. The joint region "
+            "(contains, rank, scan) makes none."
+        )
+    elif dispersion.excessive:
+        meaning += "With dispersion=False nothing allows for that, so the intervals are too short."
+    ok = not (correlation or dispersion.excessive)
+    return [Check("dispersion", dispersion.pearson / dispersion.dof, meaning.strip(), ok)]
+
+
+def comparisons(estimate: Estimate, names: Sequence[str], wald: Array) -> list[Check]:
+    found = []
+    if not estimate.converged:
         meaning = "The likelihood has no clear maximum, so distrust the estimate. The region and "
         found.append(
-            Check("estimate", "not converged", meaning + "intervals do not use it.", False)
+            Check("estimate", "not converged", meaning + "intervals do not rely on it.", False)
         )
     for name, (low, high) in zip(names, wald, strict=True):
         meaning = "The large-sample interval, for comparison; it has no guarantee."
@@ -43,13 +87,13 @@ def checks(
     return found
 
 
-def _separation(region: Region, names: Sequence[str]) -> Check:
-    estimate = region.estimate
+def separation(estimate: Estimate, names: Sequence[str]) -> Check:
     if estimate.separation is None:
         return Check("separation", "none", "No direction of θ predicts any row perfectly.")
     columns = [name for name, value in zip(names, estimate.params, strict=True) if np.isinf(value)]
+    count = estimate.model.sizes[estimate.separation.rows].sum()
     meaning = (
-        f"The model can predict {estimate.separation.rows.sum()} observations perfectly, so the "
+        f"The model can predict {count:.0f} observations perfectly, so the "
         f"estimate is infinite for {listed(columns)}. Firth's is finite. The finite bounds and the "
         "p-values hold."
     )
@@ -70,16 +114,25 @@ def _shape(empty: bool, bounds: Array, split: bool, names: Sequence[str]) -> Che
     return Check("region", "bounded", "The region is bounded, and the search met no gap in it.")
 
 
-def _lack_of_fit(region: Region, need: int) -> Check:
-    other = region.with_ranker(registry.ranker("lack-of-fit"))
-    support = other.best_support(need)
-    meaning = (
-        "The largest p-value of a kernel test over all θ; a small one would reject the family."
-        if support >= need
-        else "A kernel test rejects every θ, so the family is likely wrong, and the guarantees "
-        "need it to be right. Add terms, or use KernelModel."
-    )
-    return Check("lack of fit", support / region.labels.m, meaning, support >= need)
+def lack_of_fit(region: Region, need: int, overdispersed: bool) -> Check:
+    m = min(region.labels.m, max(MOST_LABELS // len(region.model.X), FEWEST_SETS))
+    need = max((need - 1) * m // region.labels.m + 1, min(need, 2))
+    support = region.with_ranker(registry.ranker("lack-of-fit"), m).best_support(need)
+    if support >= need:
+        meaning = (
+            "The largest p-value of a kernel test over all θ; a small one would reject the family."
+        )
+    elif overdispersed:
+        meaning = (
+            "A kernel test rejects every θ. The extra variation may be the cause, or the family "
+            "may be wrong, which no allowance repairs."
+        )
+    else:
+        meaning = (
+            "A kernel test rejects every θ, so the family is likely wrong, and the guarantees "
+            "need it to be right. Add terms, or use KernelModel."
+        )
+    return Check("lack of fit", support / m, meaning, support >= need)
 
 
 def _along_rays(region: Region, need: int, intervals: Sequence[Interval]) -> tuple[float, bool]:

@@ -8,9 +8,11 @@ import numpy as np
 from confsets.errors import DataError
 from confsets.report.inverse import InverseSet, invert, left_open
 from confsets.toolkit import Array, progress
+from confsets_families.links import Logit
 from confsets_resampling.families.base import IndexFamily
-from confsets_resampling.intervals.region import Region
-from confsets_resampling.prediction import fitted_prob, prob_bounds
+from confsets_resampling.prediction import fitted_prob, projected_bounds, quantity_at
+from confsets_resampling.profile.null import Combinations
+from confsets_resampling.rank_set import RankSet
 from confsets_resampling.specification import Specification
 
 BEYOND = np.array([0.25, 1, 4, 32, 1e3, 1e5])
@@ -20,15 +22,14 @@ RESOLUTION = 1e-10
 
 def inverse_set(
     model: Specification,
-    region: Region,
+    rank_set: RankSet,
     need: int,
     value: float,
     along: str | None,
     at: Mapping[str, Any] | None,
     offset: float | None,
-    n_jobs: int,
 ) -> InverseSet:
-    family, design = model.family, model.sample.design
+    family, design, region = model.family, model.sample.design, rank_set.region
     name, (low, high) = design.numeric(along)
 
     def inputs(x: Array) -> Array:
@@ -48,20 +49,16 @@ def inverse_set(
         return fitted_prob(region, inputs(x), offsets(x)) > value
 
     def accepted(x: Array) -> Array:
-        if not isinstance(family, IndexFamily):
-            bounds = prob_bounds(region, inputs(x), np.zeros(len(x)), need, True, n_jobs)
-            return np.asarray((bounds[:, 0] <= value) & (value <= bounds[:, 1]))
-        targets = family.link(np.array([value])) - offsets(x)
-        no_hints = np.empty((0, len(region.basis)))
-        tests = progress(list(zip(family.design(inputs(x)), targets, strict=True)), "testing")
-        return np.array(
-            [
-                region.support(row[None], np.array([target]), need, no_hints, settle=True) >= need
-                if row.any()
-                else target == 0
-                for row, target in tests
-            ]
+        X = inputs(x)
+        link = family if isinstance(family, IndexFamily) else Logit()
+        tests = progress(
+            list(zip(X, link.link(np.array([value])) - offsets(x), strict=True)), "testing"
         )
+        inside = np.array([_accepts(rank_set, need, row, target) for row, target in tests])
+        if rank_set.projected and not isinstance(family, IndexFamily):
+            bounds = projected_bounds(region, X, np.zeros(len(x)), need, True, rank_set.n_jobs)
+            inside |= (bounds[:, 0] <= value) & (value <= bounds[:, 1])
+        return inside
 
     grid = np.linspace(low, high, 21)
     inputs(grid)
@@ -73,7 +70,21 @@ def inverse_set(
         pieces = left_open(
             pieces, low if not len(below) else None, high if not len(beyond) else None
         )
-    return InverseSet(name, value, 1 - (need - 1) / region.labels.m, crossings, pieces)
+    return InverseSet(name, value, 1 - rank_set.alpha(need), crossings, pieces)
+
+
+def _accepts(rank_set: RankSet, need: int, x: Array, target: float) -> bool:
+    """Whether the index at x, or else the log-odds, may equal the target."""
+    region, alpha, targets = rank_set.region, rank_set.alpha(need), np.array([target])
+    quantity = quantity_at(region.model.family, x)
+    if isinstance(quantity, Combinations) and not quantity.matrix.any():
+        return target == 0
+    if rank_set.refits.accepts(quantity, target, alpha):
+        return True
+    if not (rank_set.projected and isinstance(quantity, Combinations)):
+        return False
+    no_hints = np.empty((0, len(region.basis)))
+    return region.support(quantity.matrix, targets, need, no_hints, settle=True) >= need
 
 
 def _outward(defined: Callable[[Array], bool], end: float, other: float) -> tuple[Array, float]:

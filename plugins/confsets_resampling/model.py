@@ -1,5 +1,6 @@
 """Parametric models for a binary response, with finite-sample regions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,16 @@ from confsets.data.parameters import read_alpha
 from confsets.errors import OptionError, refuse_options
 from confsets.toolkit import number
 from confsets_families.distributions import BERNOULLI
+from confsets_resampling.engine.counts import CountLabels, Shares
 from confsets_resampling.engine.labels import Labels, read_m, top_rank
 from confsets_resampling.intervals.region import Region
 from confsets_resampling.rank_set import RankSet
+from confsets_resampling.rankers.score import Score, moving_score
 from confsets_resampling.results import ExactResults
-from confsets_resampling.specification import Specification
+from confsets_resampling.specification import ROWS, Specification
+
+# Drawing a count costs as much as turning this many labels, and pays from so many trials in all.
+TRIALS_A_DRAW, FEW_TRIALS = 20, 2000
 
 
 class ExactModel(Specification):
@@ -33,6 +39,9 @@ class ExactModel(Specification):
     missing : "raise" or "drop"
     event : optional
         The label that counts as 1; by default the later in sorted or category order.
+    dispersion : bool, optional
+        Whether to allow for rows of counts that vary more than binomially. By default an exact
+        test decides.
 
     Examples
     --------
@@ -48,6 +57,7 @@ class ExactModel(Specification):
         rng: seeds.Seed = None,
         ranks: tuple[int, int] | None = None,
         n_jobs: int = 1,
+        dispersion: bool | None = None,
         **unknown: Any,
     ) -> ExactResults:
         """Fix the region. Intervals and diagnostics are computed when first used.
@@ -57,17 +67,19 @@ class ExactModel(Specification):
         alpha : float, default 0.05
             One minus the level, which is rounded up to a multiple of 1/m.
         m : int
-            The number of label sets, the observed one included.
+            The number of label sets in the joint region, the observed one included. The default
+            ranker's intervals draw a few times as many. No p-value is below 1/m.
         rng : int or Generator, optional
             Without one a fresh seed is drawn, which the summary prints.
         ranks : (p, q), optional
             In place of `alpha`: accept the ranks from p to q.
         n_jobs : int
             joblib workers for searches and scans; the results do not depend on it.
+        dispersion : bool, optional
+            In place of the model's.
         """
         refuse_options(ExactModel.fit, unknown)
         m = read_m(m)
-        limits.enforce("labels (m times n) in an exact model", m * len(self.labels), "Lower m.")
         if m < self.ranker.fewest_sets:
             raise OptionError(f"This ranker needs m of at least {self.ranker.fewest_sets}.")
         if ranks is None:
@@ -78,9 +90,24 @@ class ExactModel(Specification):
             raise OptionError(f"ranks must be a pair (p, q); got {ranks!r}.")
         p = int(number("p in ranks=(p, q)", ranks[0], 0, m + 1, whole=True))
         q = int(number("q in ranks=(p, q)", ranks[1], p - 1, m + 1, whole=True))
-        region = Region(
-            self.start,
-            Labels(BERNOULLI, self.labels, m, seeds.as_seed(rng)),
-            self.ranker,
+        dispersion = self.dispersion if dispersion is None else self.read_dispersion(dispersion)
+        region = self._region(m, seeds.as_seed(rng))
+        return ExactResults(self, RankSet(self, region, (p, q), dispersion, n_jobs))
+
+    def _region(self, m: int, seed: int) -> Region:
+        """The rank test, with a row for each trial unless the default ranker can pool very many."""
+        cells, nobs, default = self.cells, self.sample.nobs, isinstance(self.ranker, Score)
+        pooled = default and nobs > max(FEW_TRIALS, TRIALS_A_DRAW * len(cells.trials))
+        n = len(cells.trials) if pooled else nobs
+        limits.enforce(
+            ROWS, n, "Here each trial is a row. Use the default ranker on pooled counts."
         )
-        return ExactResults(self, RankSet(region, self.exog_names, (p, q), n_jobs))
+        limits.enforce("labels (m times n) in an exact model", m * n, "Lower m.")
+        if pooled:
+            labels = CountLabels(Shares(cells.trials), cells.shares, m, seed)
+            return Region(cells.model, labels, moving_score(self.family, cells.model.X), cells)
+        # Another ranker may rely on the user's order.
+        rows = np.argsort(self.places, kind="stable") if default else np.arange(len(self.places))
+        rows = np.repeat(rows, self.start.sizes[rows].astype(int))
+        model = replace(self.start.on_rows(rows), trials=None)
+        return Region(model, Labels(BERNOULLI, self.sample.y[rows], m, seed), self.ranker, cells)

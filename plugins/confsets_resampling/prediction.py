@@ -7,10 +7,13 @@ import pandas as pd
 
 from confsets import parallel
 from confsets.report.prediction import Prediction
-from confsets.toolkit import Array, blocks
-from confsets_resampling.families.base import IndexFamily
+from confsets.toolkit import Array, blocks, expit
+from confsets_resampling.families.base import IndexFamily, ParametricFamily
+from confsets_resampling.intervals.combination import hull
 from confsets_resampling.intervals.region import Region
 from confsets_resampling.intervals.search import Effort
+from confsets_resampling.profile.null import Combinations, LogOdds, Quantity
+from confsets_resampling.profile.refits import SIDES, Refits
 from confsets_resampling.rank_set import RankSet
 
 # Searches of the joint region pool what they find, so each can be short.
@@ -26,13 +29,43 @@ def fitted_prob(region: Region, X: Array, offset: Array) -> Array:
     return np.asarray(np.clip(prob, 0, 1))
 
 
-def prob_bounds(
+def quantity_at(family: ParametricFamily, x: Array) -> Quantity:
+    """What rises with P(Y=1 | x): the index if there is one, and otherwise the log-odds."""
+    if isinstance(family, IndexFamily):
+        return Combinations(family.design(x[None]))
+    return LogOdds(family, x)
+
+
+def prob_bounds(rank_set: RankSet, X: Array, offset: Array, need: int, simultaneous: bool) -> Array:
+    """Intervals for P(Y=1 | x) at each row of X: the refits', the projection's, or their hull."""
+    region, n_jobs, family = rank_set.region, rank_set.n_jobs, rank_set.region.model.family
+    distinct, place = np.unique(X, axis=0, return_inverse=True)
+    work = partial(_refitted_bounds, rank_set.refits, rank_set.alpha(need), simultaneous)
+    quantities = [quantity_at(family, x) for x in distinct]
+    bounds = np.array(parallel.run(work, quantities, n_jobs, "predictions")).reshape(-1, 2)
+    bounds = bounds[place.ravel()]
+    if isinstance(family, IndexFamily):
+        bounds = np.clip(family.mean(bounds + offset[:, None]), 0, 1)
+    else:
+        bounds = expit(np.where(abs(bounds) >= LogOdds.REACH, np.copysign(np.inf, bounds), bounds))
+    if not (simultaneous or rank_set.projected):
+        return bounds
+    return hull(bounds, projected_bounds(region, X, offset, need, simultaneous, n_jobs))
+
+
+def _refitted_bounds(refits: Refits, alpha: float, simultaneous: bool, quantity: Quantity) -> Array:
+    if simultaneous:
+        return refits.simultaneous(quantity, alpha)
+    return np.array([refits.bound(quantity, side, alpha).value for side in SIDES])
+
+
+def projected_bounds(
     region: Region, X: Array, offset: Array, need: int, simultaneous: bool, n_jobs: int
 ) -> Array:
     """The range of P(Y=1 | x) over the region, for each row of X."""
     family = region.model.family
     distinct, place = np.unique(X, axis=0, return_inverse=True)
-    if not (pieces := region.pieces(need, whole=True)):
+    if not (pieces := region.pieces(need)):
         return np.full((len(X), 2), np.nan)
     pooled = simultaneous or not region.focuses or not isinstance(family, IndexFamily)
     points = [piece.outline(need).edge for piece in pieces] if pooled else []
@@ -97,8 +130,7 @@ class ExactPrediction(Prediction):
         rank_set = self._rank_set
         key = rank_set.critical_count(alpha), simultaneous
         if key not in self._found:
-            inputs = rank_set.region, self._X, self._offset
-            self._found[key] = prob_bounds(*inputs, *key, rank_set.n_jobs)
+            self._found[key] = prob_bounds(rank_set, self._X, self._offset, *key)
         return self._found[key]
 
     def decisions(self, alpha: float | None = None) -> pd.DataFrame:

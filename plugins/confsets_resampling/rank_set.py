@@ -11,32 +11,70 @@ from confsets.core.confidence_set import ConfidenceSet
 from confsets.toolkit import Array, blocks, progress
 from confsets_resampling import diagnostics
 from confsets_resampling.engine.labels import top_rank
-from confsets_resampling.intervals.combination import Interval, interval
+from confsets_resampling.intervals.combination import Interval, hull, interval
 from confsets_resampling.intervals.region import Region
+from confsets_resampling.profile.dispersion import Dispersion, measure
+from confsets_resampling.profile.null import Combinations
+from confsets_resampling.profile.refits import Refits
+from confsets_resampling.rankers.score import Score
+from confsets_resampling.specification import Specification
+
+REFITTED = (
+    "Finite-sample likelihood-ratio tests with Firth's penalty, not Wald tests: each p-value is "
+    "the largest that a search finds over the plausible values of the other parameters."
+)
+PROJECTED = (
+    "Finite-sample rank tests, not Wald tests: each p-value is the largest that a numerical "
+    "search finds under the null hypothesis."
+)
 
 
 class RankSet(ConfidenceSet):
-    """The θ at which the observed labels rank between `ranks`."""
+    """The θ at which the observed labels rank between `ranks`.
 
-    method = (
-        "Finite-sample rank tests, not Wald tests: each p-value is the largest that a numerical "
-        "search finds under the null hypothesis."
-    )
+    The default ranker's intervals and tests come from refits; another's, from projecting the set.
+    """
 
     def __init__(
-        self, region: Region, names: Sequence[str], ranks: tuple[int, int], n_jobs: int
+        self,
+        model: Specification,
+        region: Region,
+        ranks: tuple[int, int],
+        dispersion: bool | None,
+        n_jobs: int,
     ) -> None:
-        self.region, self.names, self.ranks, self.n_jobs = region, names, ranks, n_jobs
+        self._model, self._allows, self.names = model, dispersion, model.exog_names
+        self.region, self.ranks, self.n_jobs = region, ranks, n_jobs
+        self.projected = None if isinstance(model.ranker, Score) else region
+        self.method = PROJECTED if self.projected else REFITTED
         self.m = region.labels.m
         self.least_pvalue = 1 / self.m
         self.level = (ranks[1] - ranks[0] + 1) / self.m
-        self._unit = np.eye(len(names))
+        self._unit = np.eye(len(self.names))
         self._tables: dict[int, list[Interval]] = {}
         self._projections: dict[int, Array] = {}
 
     def critical_count(self, alpha: float | None) -> int:
         """How many label sets must score as badly as the observed one, for a search to accept."""
         return self.m + 1 - (self.ranks[1] if alpha is None else top_rank(alpha, self.m))
+
+    def alpha(self, need: int) -> float:
+        """The largest p-value that rejects."""
+        return (need - 1) / self.m
+
+    @cached_property
+    def dispersion(self) -> Dispersion | None:
+        counts = self._model.counts
+        return measure(counts, self.region.estimate) if counts else None
+
+    @cached_property
+    def refits(self) -> Refits:
+        allows = self._allows
+        if allows is None:
+            allows = bool(self.dispersion and self.dispersion.excessive)
+        cells = None if self.projected else self._model.cells
+        counts = self._model.counts if allows else None
+        return Refits.of(self.region.estimate, cells, counts, self.m, self.region.labels.seed)
 
     @cached_property
     def estimate(self) -> Array:  # type: ignore[override]
@@ -56,9 +94,11 @@ class RankSet(ConfidenceSet):
         return np.asarray((self.m + 1 - self.ranks_of(values)) / self.m)
 
     def _intervals(self, matrix: Array, targets: Array, need: int, n_jobs: int) -> list[Interval]:
-        self.region.warm_up(need)
+        if self.projected:
+            self.projected.warm_up(need)
         hypotheses = list(zip(matrix, targets, strict=True))
-        return parallel.run(partial(interval, self.region, need), hypotheses, n_jobs, "intervals")
+        work = partial(interval, self.projected, self.refits, need, self.m)
+        return parallel.run(work, hypotheses, n_jobs, "intervals")
 
     def _table(self, need: int, n_jobs: int | None = None) -> list[Interval]:
         if need not in self._tables:
@@ -68,13 +108,19 @@ class RankSet(ConfidenceSet):
 
     def bounds(self, alpha: float | None, simultaneous: bool, n_jobs: int | None = None) -> Array:
         need, region = self.critical_count(alpha), self.region
-        if not (simultaneous and region.focuses):
+        if not simultaneous:
             return np.array([row.bounds for row in self._table(need, n_jobs)])
         if need not in self._projections:
-            region.warm_up(need)
-            project = partial(region.project, need=need, focused=False)
-            found = parallel.run(project, list(self._unit), n_jobs or self.n_jobs, "intervals")
-            self._projections[need] = np.array([projection.bounds for projection in found])
+            if self.projected and not region.focuses:  # the table is the projection already
+                bounds = self.bounds(alpha, False, n_jobs)
+            else:
+                region.warm_up(need)
+                project = partial(region.project, need=need, focused=False)
+                found = parallel.run(project, list(self._unit), n_jobs or self.n_jobs, "intervals")
+                bounds = np.array([projection.bounds for projection in found])
+            quantities = [Combinations(unit[None]) for unit in self._unit]
+            allowance = [self.refits.simultaneous(one, self.alpha(need)) for one in quantities]
+            self._projections[need] = hull(bounds, np.array(allowance))
         return self._projections[need]
 
     def pvalues(self) -> Array:
@@ -86,8 +132,11 @@ class RankSet(ConfidenceSet):
         return np.column_stack([self.region.estimate.of(matrix), found])
 
     def test_jointly(self, matrix: Array, targets: Array) -> float:
-        hints = self.region.centre[0][None]
-        return self.region.support(matrix, targets, self.critical_count(None), hints) / self.m
+        pvalue = self.refits.pvalue(Combinations(matrix), targets).value
+        if not (region := self.projected):
+            return max(pvalue, self.least_pvalue)
+        support = region.support(matrix, targets, self.critical_count(None), region.centre[0][None])
+        return max(pvalue, support / self.m)
 
     def axes(self) -> tuple[Array, Array]:
         return self.region.axes(self.critical_count(None))
@@ -99,7 +148,14 @@ class RankSet(ConfidenceSet):
         estimate, need = self.region.estimate, self.critical_count(None)
         half = ndtri((1 + self.level) / 2) * estimate.errors
         wald = estimate.finite[:, None] + np.outer(half, [-1, 1])
-        return diagnostics.checks(self.region, need, self.names, self._table(need), wald)
+        table, region = self._table(need), self.region
+        return [
+            diagnostics.separation(estimate, self.names),
+            *diagnostics.search(region, need, self.names, table, self.refits.binomial),
+            *diagnostics.variation(self.dispersion, self.refits.correlation),
+            diagnostics.lack_of_fit(region, need, self.refits.correlation > 0),
+            *diagnostics.comparisons(estimate, self.names, wald),
+        ]
 
 
 def _ranks(region: Region, thetas: Array, n_jobs: int = 1) -> Array:

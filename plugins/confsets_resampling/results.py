@@ -15,6 +15,7 @@ from confsets.report.inverse import InverseSet
 from confsets.report.results import Origin, Results, sample_facts
 from confsets.report.summary import Summary, percent
 from confsets.toolkit import Array, number
+from confsets_resampling.diagnostics import MONTE_CARLO
 from confsets_resampling.inverse import inverse_set
 from confsets_resampling.prediction import ExactPrediction, fitted_prob
 from confsets_resampling.rank_set import RankSet
@@ -50,7 +51,7 @@ class ExactResults(Results):
         level, labels = percent(rank_set.level), rank_set.region.labels
         facts = [
             *sample_facts(model.sample),
-            ("Events", int(labels.y.sum())),
+            ("Events", int(model.rows.events.sum())),
             ("Family", registry.name_of(model.family)),
             ("Ranker", registry.name_of(model.ranker)),
             ("Level", level),
@@ -58,10 +59,14 @@ class ExactResults(Results):
             ("Seed", labels.seed),
         ]
         notes = [
-            f"If the family is right, the joint region holds the true parameters with probability "
-            f"exactly {level}, at any sample size. Each interval covers with at least {level}.",
-            "Bounds and p-values come from a numerical search. The ellipsoid in .axes is a "
-            "description of the region, not the region.",
+            "If the family is right and the trials independent, the joint region holds the true "
+            f"parameters with probability exactly {level}, at any sample size.",
+            f"Each interval covers with at least {level} if a numerical search finds the "
+            + (
+                "region's ends."
+                if rank_set.projected
+                else "worst plausible values of the other parameters."
+            ),
         ]
         origin = Origin(model.sample.nobs, labels.seed, facts, notes)
         super().__init__(rank_set, "Exact binary regression", origin, model.terms)
@@ -153,7 +158,7 @@ class ExactResults(Results):
             number("value", value, 0, 1),
             self._rank_set.critical_count(optional_alpha(alpha)),
         )
-        return inverse_set(self.model, self._region, need, value, along, at, offset, self.n_jobs)
+        return inverse_set(self.model, self._rank_set, need, value, along, at, offset)
 
     def summary(self) -> Summary:
         """The coefficient table, what it guarantees, and any trouble found."""
@@ -162,7 +167,10 @@ class ExactResults(Results):
             summary.table.insert(1, "Firth", self.firth_params.to_numpy())
         if self.model.family.log_odds:
             others.append(self.odds_ratios().rename(columns={"odds_ratio": "odds ratio"}))
-        return replace(summary, other_tables=others)
+        (error,) = (check for check in self._rank_set.checks if check.name == MONTE_CARLO)
+        notes = list(summary.notes)
+        notes.insert(len(self.origin.notes), error.meaning)
+        return replace(summary, notes=notes, other_tables=others)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The rank map for two parameters; otherwise a forest plot."""

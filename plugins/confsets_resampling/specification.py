@@ -1,5 +1,6 @@
 """An exact model before it is fitted: its data, its family and its parameters."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ from confsets.data import columns, tables
 from confsets.data.design import Coding
 from confsets.data.model import Model
 from confsets.data.source import Request, Source
-from confsets.errors import DataError, PluginError, listed, refuse_options
-from confsets.toolkit import Array
+from confsets.errors import DataError, OptionError, PluginError, listed, refuse_options
+from confsets.toolkit import Array, read_only
 from confsets_resampling.candidate import Candidate
+from confsets_resampling.cells import Cells
 from confsets_resampling.engine.scoring import admitted
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
 
-PARAMETERS = "parameters in an exact model"
+PARAMETERS, ROWS = "parameters in an exact model", "rows in an exact model"
 
 
 class Specification(Model):
@@ -34,6 +36,7 @@ class Specification(Model):
         offset: Any = None,
         missing: str = "raise",
         event: Any = None,
+        dispersion: bool | None = None,
         **unknown: Any,
     ) -> None:
         refuse_options(Specification, unknown)
@@ -47,6 +50,7 @@ class Specification(Model):
             Request(missing, event, True, coding, {"offset": offset})
         )
         self._offset_column = offset if isinstance(offset, str) else None
+        limits.enforce(ROWS, len(sample.own_rows().y), "Wald intervals serve that many.")
         limits.enforce("trials in an exact model", sample.nobs, "Wald intervals serve that many.")
 
         constant = (np.ptp(sample.X, axis=0) == 0) & (sample.X[0] != 0)
@@ -62,13 +66,47 @@ class Specification(Model):
                 if term.columns:
                     self.terms[term.name] = [j + self._prepends for j in term.columns]
 
-        if sample.weights is not None:
-            sample = sample.take(np.repeat(np.arange(len(sample.y)), sample.weights.astype(int)))
-        self.labels, X = sample.y, self._with_intercept(sample.X)
-        X.flags.writeable = False
+        X = read_only(self._with_intercept(sample.X))
         start = np.asarray(self.family.start(X), dtype=float)
-        self.start = Candidate(start, X, self.family, sample.offset)
+        self.start = Candidate(start, X, self.family, sample.offset, sample.weights)
         self._require_identified()
+        self.dispersion = self.read_dispersion(dispersion)
+
+    def read_dispersion(self, dispersion: object) -> bool | None:
+        if not (dispersion is None or isinstance(dispersion, bool | np.bool_)):
+            raise OptionError(f"dispersion must be True, False or None; got {dispersion!r}.")
+        if dispersion and not self.counts:
+            raise OptionError(
+                "dispersion=True needs rows of counts, such as 'dead + alive ~ dose', and more "
+                "rows than parameters."
+            )
+        return None if dispersion is None else bool(dispersion)
+
+    @cached_property
+    def rows(self) -> Cells:
+        """The sample's rows; a row of counts makes two, its events and its others."""
+        return Cells(self.start, self.sample.y * self.start.sizes)
+
+    @cached_property
+    def places(self) -> Array:
+        """The cell that each of `rows` belongs to."""
+        return self.rows.places()
+
+    @cached_property
+    def cells(self) -> Cells:
+        """Rows with equal inputs pooled, in an order that does not depend on the user's."""
+        return self.rows.pooled(self.places)
+
+    @cached_property
+    def counts(self) -> Cells | None:
+        """The user's rows of counts, likewise ordered, if they can show extra variation."""
+        if self.sample.rows is None or self.sample.weights is None:
+            return None
+        _, first, owners = np.unique(self.sample.rows, return_index=True, return_inverse=True)
+        counts = self.rows.pooled(owners)
+        order = np.lexsort((counts.events, counts.trials, self.places[first]))
+        spare = counts.trials.max() > 1 and len(order) > len(self.exog_names)
+        return Cells(counts.model.on_rows(order), counts.events[order]) if spare else None
 
     def _require_room(self, width: int) -> None:
         """Refuse too many parameters before their columns are built."""

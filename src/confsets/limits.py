@@ -3,7 +3,8 @@
 from confsets.errors import LimitError
 
 LIMITS = {
-    "trials in an exact model": 1_000_000,
+    "rows in an exact model": 1_000_000,
+    "trials in an exact model": 10_000_000_000,
     "parameters in an exact model": 50,
     "labels (m times n) in an exact model": 100_000_000,
     "labels (m times n) in a calibration test": 10_000_000_000,

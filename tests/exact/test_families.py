@@ -101,3 +101,18 @@ def test_a_probability_past_one_by_rounding_is_admitted():
     family = cs.family("custom", prob=prob, start={"rate": 0.5}, bounds={"rate": (0, 1)})
     res = cs.ExactModel([0, 1] * 8 + [1] * 4, np.arange(20), family).fit(m=100, rng=0)
     assert res.contains([0.5]) and res.params["rate"] == pytest.approx(0.5, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "prob",
+    [
+        lambda t, X: special.expit(t[0] + t[1] * X[:, 0]),
+        lambda t, X: special.expit(t.sum() * X[:, 0]),
+        lambda t, X: special.expit(t[0] * X[:, 0]) / max(t[1], 1),
+        lambda t, X: special.expit(t[0] * X[:, 0] - (t[1] * X[:, 0]).mean()),
+    ],
+)
+def test_a_custom_formula_gives_each_candidates_own_probabilities_in_a_batch(prob):
+    thetas, X = np.random.default_rng(0).normal(size=(2, 20, 2))
+    family = cs.family("custom", prob=prob, start={"a": 0, "b": 0})
+    np.testing.assert_array_equal(family.prob(thetas, X), [prob(theta, X) for theta in thetas])

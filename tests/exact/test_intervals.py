@@ -38,13 +38,12 @@ def test_large_samples_agree_with_statsmodels(name):
     np.testing.assert_allclose(ours.axes["half_length"], radii, rtol=0.12)
 
 
-def test_intervals_cover_in_tiny_samples():
+def test_tests_hold_their_level_in_tiny_samples():
     def trial(rng):
-        theta = np.array([-0.5, 2.0])
-        res = cs.ExactModel(*logit_data(12, theta, rng)).fit(alpha=0.2, m=20, rng=rng)
-        return dict(enumerate(covers(res.conf_int(), theta)))
+        res = cs.ExactModel(*logit_data(15, [-0.5, 2.0], rng)).fit(m=100, rng=rng)
+        return {"accepted": res._rank_set.test_jointly(np.eye(2)[1:], np.array([2.0])) > 0.2}
 
-    assert (cs.coverage_study(trial, 100, rng=0)["mean"] >= 0.76).all()
+    assert 0.76 <= cs.coverage_study(trial, 150, rng=0).loc["accepted", "mean"] < 0.95
 
 
 def test_units_origins_and_reference_levels_leave_other_slopes_alone():
@@ -119,9 +118,3 @@ def test_the_monte_carlo_error_is_about_the_spread_between_seeds():
     assert (
         0.5 < np.mean([r.diagnostics.loc["Monte Carlo error", "value"] for r in fits]) / spread < 2
     )
-
-
-def test_overdispersed_counts_show_as_lack_of_fit():
-    data = sm.datasets.star98.load_pandas().data.head(12)
-    res = cs.ExactModel.from_formula("NABOVE + NBELOW ~ LOWINC", data).fit(m=100, rng=0)
-    assert not res.diagnostics.loc["lack of fit", "ok"]

@@ -64,8 +64,7 @@ def score(y, f, c, direction=None):
     whole = np.einsum("ij,jk,ik->i", u, inverse, u)
     if direction is None:
         return whole
-    part = (u @ inverse @ direction) ** 2 / (direction @ inverse @ direction)
-    return part + 0.07 * (whole - part)
+    return (u @ inverse @ direction) ** 2 / (direction @ inverse @ direction) + 0.07 * whole
 
 
 def window(name):
@@ -104,6 +103,8 @@ CASES = {
 @pytest.mark.parametrize(("family", "ranker", "formula"), CASES.values(), ids=CASES)
 def test_ranks_match_the_formula(family, ranker, formula):
     y, X = logit_data(40, [0, 1.0])
+    order = np.argsort(abs(X - X.mean()).ravel())  # by leverage, as the default ranker puts them
+    y, X = y[order], X[order]
     spans = {"basis": ([-0.8, 0], [0, 0.8]), "mixture": ([0.3, 1.3], [0.7, 3])}
     thetas = np.random.default_rng(1).uniform(
         *spans.get(family.split("-")[-1], ([-0.6, 0.2], [0.3, 0.9])), (25, 2)
@@ -116,19 +117,20 @@ def test_ranks_match_the_formula(family, ranker, formula):
     np.testing.assert_array_equal(ours.rank(thetas), direct.rank(thetas))
 
 
-@pytest.mark.parametrize("family", ["logit", "probit"])
-def test_a_focused_score_matches_its_formula(family):
-    _, X = logit_data(30, [0, 1.0, 1.0])
-    candidate = cs.Candidate(
-        np.array([0.2, 0.5, -0.4]), np.column_stack([np.ones(30), X]), cs.family(family)
-    )
-    labels, direction = (
-        np.random.default_rng(0).integers(2, size=(9, 30)) * 1.0,
-        np.array([0, 1, -2.0]),
-    )
-    focused = cs.ranker("score").bind(candidate.family, candidate.X).focus(direction)
-    expected = score(2 * labels - 1, 2 * candidate.prob - 1, candidate, direction)
-    np.testing.assert_allclose(focused.scores(labels, candidate), expected, rtol=1e-6)
+def test_a_ranker_that_focuses_has_its_focused_regions_projected():
+    class Focusing(Direct):
+        def focus(self, direction):
+            def formula(y, f, c):
+                return score(y, f, c, direction)
+
+            return Direct(formula)
+
+    y, X = logit_data(40, [0, 1.0])
+    res = cs.ExactModel(y, X, ranker=Focusing(score)).fit(m=40, rng=0)
+    along = cs.ExactModel(y, X, ranker=Focusing(score).focus(np.array([0, 1.0]))).fit(m=40, rng=0)
+    slopes = [r.conf_int().loc["x1"] for r in (res, along)]
+    np.testing.assert_allclose(*slopes, atol=0.05)
+    assert np.ptp(slopes[0]) < 0.95 * np.ptp(res.conf_int(simultaneous=True).loc["x1"])
 
 
 def test_a_probit_score_rejects_a_label_that_is_all_but_impossible():

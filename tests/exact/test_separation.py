@@ -47,10 +47,11 @@ def test_a_response_of_all_zeros():
     res = cs.ExactModel.from_formula("y ~ 1", {"y": np.zeros(30)}).fit(m=4000, rng=0)
     lower, upper = res.conf_int().iloc[0]
     assert res.params.iloc[0] == lower == -np.inf
-    # No event is as far below the mean as 2np events are above it.
-    p = np.linspace(0.01, 0.3, 2901)
-    accepted = p[(1 - p) ** 30 + stats.binom.sf(np.ceil(60 * p - 1e-9) - 1, 30, p) > 0.05]
-    assert special.expit(upper) == pytest.approx(accepted.max(), abs=0.005)
+    # Firth's ratio for one proportion adds a half to the events and to the others.
+    p, events = np.linspace(0.01, 0.3, 2901), np.arange(31)[:, None]
+    ratios = special.rel_entr(events + 0.5, 31 * p) + special.rel_entr(30.5 - events, 31 * (1 - p))
+    accepted = p[(stats.binom.pmf(events, 30, p) * (ratios >= ratios[0])).sum(axis=0) > 0.05]
+    assert special.expit(upper) == pytest.approx(accepted.max(), abs=0.001)
     sloped = cs.ExactModel(np.zeros(30), np.linspace(-1, 1, 30)).fit(m=200, rng=0)
     assert np.isinf(sloped.conf_int()).to_numpy().tolist() == [[1, 0], [1, 1]]
     assert "separation" in sloped.summary().as_text()
@@ -89,5 +90,6 @@ def test_the_separated_rows_are_those_of_the_plain_programme(seed):
     signed = (2 * y - 1)[:, None] * np.column_stack([np.ones(n), X])
     gains, bounds = np.r_[np.zeros(4), -np.ones(n)], [(None, None)] * 4 + [(0, 1)] * n
     margins = linprog(gains, np.hstack([-signed, np.eye(n)]), np.zeros(n), bounds=bounds).x[4:]
-    found = cs.ExactModel(y, X).fit()._region.estimate.separation
-    np.testing.assert_array_equal(found.rows if found else False, margins > 0.5)
+    estimate = cs.ExactModel(y, X).fit()._region.estimate
+    found = estimate.model.X[estimate.separation.rows, 1] if estimate.separation else []
+    assert set(found) == set(X[margins > 0.5, 0])

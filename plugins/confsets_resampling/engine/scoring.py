@@ -15,6 +15,8 @@ from confsets_resampling.rankers.base import LinearRanker, QuadraticRanker, Resi
 
 # A formula such as a + (1 - a) p can pass 0 or 1 by this much, and is still a probability.
 ROUNDING = 1e-15
+# More uniforms than this, 40 MB, are drawn again rather than kept.
+KEPT_UNIFORMS = 5_000_000
 
 
 def admitted(model: Candidate, thetas: Array) -> tuple[Array, Candidate]:
@@ -58,6 +60,8 @@ class Engine:
         self._path: Callable[[Candidate], Array] = self._one_by_one
         n, m = len(model.X), labels.m
         self.batch = max(1, 2**22 // (n * m))
+        if model.trials is not None:  # the fast paths turn labels one at a time
+            return
         if isinstance(ranker, LinearRanker) and _uses(ranker, LinearRanker, "scores"):
             self._path = walker = Walker(model, labels, ranker)
             # Larger temporaries would each be mapped afresh from the system.
@@ -91,7 +95,6 @@ class Engine:
         return scores
 
     def _residuals(self, candidates: Candidate) -> Array:
-
         assert isinstance(self.ranker, ResidualRanker)
         weights = read_only(np.asarray(self.ranker.weights(candidates), dtype=float))
         _require_rows(weights.shape[:-1], candidates.prob.shape, self.ranker, "weights")
@@ -107,7 +110,6 @@ class Walker:
     """Carries the sums `labels @ features` from each candidate to the next."""
 
     def __init__(self, model: Candidate, labels: Labels, ranker: LinearRanker) -> None:
-
         self.labels, self.ranker = labels, ranker
         features = np.asarray(ranker.features(model.X), dtype=float)
         _require_rows(features.shape[:-1], (len(model.X),), ranker, "features")
@@ -118,16 +120,24 @@ class Walker:
         self.output = labels.m * (1 if self.fused else self.width)
         self.state: tuple[Array, Array] | None = None
 
-    def __call__(self, candidates: Candidate) -> Array:
+    def _start(self, prob: Array) -> tuple[Array, Array]:
+        """Each row's count of events over the sets, and each set's sums."""
+        labels = self.labels
+        kept = len(prob) * labels.m <= KEPT_UNIFORMS
+        counts, sums = np.empty(len(prob), dtype=np.int64), np.zeros((labels.m, self.width))
+        for part, block in [(slice(None), labels.matrix(prob))] if kept else labels.stream(prob):
+            counts[part] = block.sum(axis=0)
+            sums += block @ self.features[part]
+        return counts, sums
 
+    def __call__(self, candidates: Candidate) -> Array:
         count, m = len(candidates.theta), self.labels.m
         if self.state is None and count == 1:  # sorting the uniforms would cost more than it saves
             ladder = np.empty((0, 0)), np.empty((0, 0), dtype=np.int32)
         else:
             ladder = self.labels.ladder
         if self.state is None:
-            first = self.labels.matrix(candidates.prob[0])
-            self.state = first.sum(axis=0).astype(np.int64), first @ self.features
+            self.state = self._start(candidates.prob[0])
 
         prob = read_only(candidates.prob)
         on_mean, centres, metrics = False, np.zeros((count, self.width)), None

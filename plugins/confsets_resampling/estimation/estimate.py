@@ -15,6 +15,13 @@ from confsets_resampling.families.base import IndexFamily
 FAR_OFF = 3.0
 
 
+def _by_label(model: Candidate, y: Array) -> tuple[Candidate, Array]:
+    """A row for each row's events and one for its others, since separation goes by the label."""
+    counts = np.column_stack([1 - y, y]) * model.sizes[:, None]
+    rows, labels = np.nonzero(counts)
+    return replace(model.on_rows(rows), trials=counts[rows, labels]), labels.astype(float)
+
+
 class Estimate:
     """The maximum-likelihood estimate: a finite part, and the directions that run off.
 
@@ -27,6 +34,7 @@ class Estimate:
     """
 
     def __init__(self, model: Candidate, y: Array) -> None:
+        model, y = _by_label(model, y)
         self.model, self._y, self._top = model, y, -np.inf
         self._implausible_peaks: list[Array] = []
         self.anchor, *self.rivals = peaks.find(model, y)
@@ -42,7 +50,7 @@ class Estimate:
         top, family = replace(model, theta=self.finite), model.family
         self._top = likelihood.loglik(top, y, 1 - y)
         assert isinstance(family, IndexFamily)
-        scores = np.where(y == 1, *family.hazards(top.index))
+        scores = model.sizes * np.where(y == 1, *family.hazards(top.index))
         # A stationary point with no negligible score proves that nothing is separated.
         if not (self.converged and scores.min() > separation.NEGLIGIBLE):
             self.separation = separation.find(family.design(model.X), y, self.anchor, scores)
@@ -62,7 +70,12 @@ class Estimate:
         root = likelihood.root_information(replace(self.model, theta=self.anchor))
         if np.linalg.norm(root @ (self.finite - self.anchor)) > FAR_OFF * np.sqrt(len(self.anchor)):
             held, self.anchor = self.anchor, self.finite
-            (self.rivals if self.plausible(held) else self._implausible_peaks).append(held)
+            (self.rivals if self._plausible(held) else self._implausible_peaks).append(held)
+
+    @property
+    def peaks(self) -> Array:
+        """The anchor and its rivals, as a stack."""
+        return np.array([self.anchor, *self.rivals])
 
     @cached_property
     def remote(self) -> list[Array]:
@@ -71,7 +84,7 @@ class Estimate:
             return []
         return self._implausible_peaks + peaks.under_far_rows(self.model, self._y, self.anchor)
 
-    def plausible(self, theta: Array) -> Array:
+    def _plausible(self, theta: Array) -> Array:
         """Whether the likelihood is near enough its top for θ, or each of a stack, to be true."""
         height = likelihood.loglik(replace(self.model, theta=theta), self._y, 1 - self._y)
         return np.asarray(height > self._top - peaks.plausible_drop(self.model))
@@ -81,11 +94,7 @@ class Estimate:
         model = self.model
         if not self.separation:
             return model, np.eye(len(self.finite))
-        rows = ~self.separation.rows
-        rest = replace(model, X=model.X[rows])
-        if model.offset is not None:
-            rest = replace(rest, offset=model.offset[rows])
-        return rest, self.separation.basis @ self.separation.rest
+        return model.on_rows(~self.separation.rows), self.separation.basis @ self.separation.rest
 
     def of(self, combinations: Array) -> Array:
         """The estimate of each row of `combinations @ θ`."""

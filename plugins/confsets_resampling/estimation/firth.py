@@ -31,9 +31,9 @@ def firth(model: Candidate, y: Array, starts: Iterable[Array]) -> Array:
         up, down = family.hazards(index)
         above, below = (np.multiply(*family.hazards(index + s * likelihood.STEP)) for s in (1, -1))
         spread = ((design @ inverse_root) ** 2).sum(axis=1)
-        scores = np.where(y == 1, up, -down) + spread * (above - below) / (4 * likelihood.STEP)
+        scores = y * up - (1 - y) * down + spread * (above - below) / (4 * likelihood.STEP)
         height = likelihood.loglik(candidate, y, 1 - y) - np.linalg.slogdet(inverse_root)[1]
-        return -height, -(scores @ design) @ basis
+        return -height, -(model.sizes * scores @ design) @ basis
 
     tops = []
     for start in starts:

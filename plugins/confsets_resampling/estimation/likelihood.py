@@ -1,4 +1,7 @@
-"""Maximum likelihood, with or without a pull that keeps the estimate finite and interior."""
+"""Maximum likelihood, with or without a pull that keeps the estimate finite and interior.
+
+Throughout, y is each row's share of events among its trials.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -28,21 +31,24 @@ def _saturating(candidate: Candidate) -> IndexFamily | None:
 def root_information(candidate: Candidate) -> Array:
     """An (n, k) matrix whose Gram matrix is the Fisher information."""
     if family := _saturating(candidate):
-        weights = np.multiply(*family.hazards(candidate.index))
+        weights = candidate.sizes * np.multiply(*family.hazards(candidate.index))
         return np.asarray(np.sqrt(weights)[:, None] * family.design(candidate.X))
     prob = np.clip(candidate.prob, EDGE, 1 - EDGE)
-    return np.asarray(
-        np.nan_to_num(candidate.jacobian) / np.sqrt(BERNOULLI.variance(prob))[:, None]
-    )
+    weights = candidate.sizes / BERNOULLI.variance(prob)
+    return np.asarray(np.sqrt(weights)[:, None] * np.nan_to_num(candidate.jacobian))
+
+
+def log_probs(candidate: Candidate) -> tuple[Array, Array]:
+    """log P(Y=1) and log P(Y=0) in each row, for one θ or a stack."""
+    if family := _saturating(candidate):
+        return family.log_probs(candidate.index)
+    return BERNOULLI.log_density(1, candidate.prob), BERNOULLI.log_density(0, candidate.prob)
 
 
 def loglik(candidate: Candidate, events: Array, others: Array) -> Any:
-    """The log-likelihood of so many events and others in each row, for one θ or a stack."""
-    if family := _saturating(candidate):
-        for_event, for_other = family.log_probs(candidate.index)
-    else:
-        for_event, for_other = (BERNOULLI.log_density(y, candidate.prob) for y in (1, 0))
-    return for_event @ events + for_other @ others
+    """The log-likelihood of such shares of events and others in each row, for one θ or a stack."""
+    for_event, for_other = log_probs(candidate)
+    return for_event @ (candidate.sizes * events) + for_other @ (candidate.sizes * others)
 
 
 def _quadratic(candidate: Candidate, events: Array, others: Array) -> tuple[Array, Array, Array]:
@@ -96,11 +102,12 @@ def maximise(
 
     for _ in range(60 if saturates else 200):
         candidate = replace(model, theta=theta)
-        share: Array | float = free.shape[1] / len(y)
+        share: Array | float = free.shape[1] / model.sizes.sum()
         if pull and saturates:
-            share = (whitened(root_information(candidate) @ free)[0] ** 2).sum(axis=1)
+            share = (whitened(root_information(candidate) @ free)[0] ** 2).sum(axis=1) / model.sizes
         events, others = y + pull * share / 2, 1 - y + pull * share / 2
         score, curvature, jacobian = _quadratic(candidate, events, others)
+        score, curvature = model.sizes * score, model.sizes * curvature
         push = score @ jacobian
         pinned = ((theta <= low) & (push < 0)) | ((theta >= high) & (push > 0))
         moves = free * ~pinned[:, None]

@@ -28,7 +28,7 @@ def find(model: Candidate, y: Array) -> list[Array]:
     first = likelihood.maximise(model, y, model.theta, pull=1)[0]
     if model.family.linear_columns(model.X) is not None:
         return [first]
-    draws = _scattered(model)
+    draws = scattered(model, DRAWS)
     starts = draws[np.argsort(-_heights(model, y, draws), kind="stable")[:CLIMBS]]
     climbs = progress(starts, "looking for other peaks")
     tops = np.array([first, *(likelihood.maximise(model, y, start, pull=1)[0] for start in climbs)])
@@ -62,10 +62,10 @@ def under_far_rows(model: Candidate, y: Array, top: Array) -> list[Array]:
     return fits
 
 
-def _scattered(model: Candidate) -> Array:
+def scattered(model: Candidate, count: int) -> Array:
     """Uniform between a parameter's bounds; where it has none, widely spread around its start."""
     low, high = model.family.bounds(model.X)
-    shares = np.random.default_rng(0).random((DRAWS, len(low)))
+    shares = np.random.default_rng(0).random((count, len(low)))
     spread = model.theta + np.where(model.theta, abs(model.theta), 1) * np.tan(
         np.pi * (shares - 0.5)
     )

@@ -1,6 +1,7 @@
 """Families built from the user's own functions."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ import numpy as np
 from confsets.errors import OptionError, PluginError, choice
 from confsets.toolkit import Array, number
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
+
+# So many candidates of a batch are also worked out alone, to show that the formula broadcast.
+CHECKED = 4
 
 
 def _per_row(values: Any, X: Array, what: str) -> Array:
@@ -81,6 +85,18 @@ class Custom(ParametricFamily):
         return np.fmax(low, -np.inf), np.fmin(high, np.inf)
 
     def prob(self, thetas: Array, X: Array) -> Array:
+        if len(thetas) > 3 * CHECKED:
+            # Most formulas broadcast, and then take all the candidates in one call.
+            checked = np.linspace(0, len(thetas) - 1, CHECKED).astype(int)
+            with suppress(Exception):
+                prob = np.array(self.function(thetas.T[:, :, None].copy(), X), dtype=float)
+                if prob.shape == (len(thetas), len(X)) and np.array_equal(
+                    prob[checked], self._one_by_one(thetas[checked], X), equal_nan=True
+                ):
+                    return prob
+        return self._one_by_one(thetas, X)
+
+    def _one_by_one(self, thetas: Array, X: Array) -> Array:
         prob = np.empty((len(thetas), len(X)))
         for row, theta in zip(prob, thetas.copy(), strict=True):
             row[:] = _per_row(self.function(theta, X), X, "prob")

@@ -6,32 +6,62 @@ import numpy as np
 
 from confsets.toolkit import Array
 from confsets_resampling.intervals.region import Region
+from confsets_resampling.profile.null import Combinations
+from confsets_resampling.profile.refits import SIDES, Refits
 
 
 @dataclass(frozen=True)
 class Interval:
-    """Bounds, the θ at each (NaN if it is infinite), and the p-value of the null value."""
+    """Bounds, and the p-value of the null value.
+
+    Attributes
+    ----------
+    points : (2, k) array
+        The θ at each end of a projection; NaN if there is none.
+    errors : (3,) array
+        The refits' Monte Carlo standard errors, for the bounds and then the p-value.
+    """
 
     bounds: Array
-    points: Array
     pvalue: float
+    points: Array
+    errors: Array
 
 
-def interval(region: Region, need: int, hypothesis: tuple[Array, float]) -> Interval:
-    """Project the region focused on a combination, and test that it equals a value."""
+def hull(*bounds: Array) -> Array:
+    """The shortest intervals that hold all of these, of which some may be NaN."""
+    stack = np.array(bounds)
+    return np.stack([np.fmin.reduce(stack[..., 0]), np.fmax.reduce(stack[..., 1])], axis=-1)
+
+
+def interval(
+    region: Region | None, refits: Refits, need: int, m: int, hypothesis: tuple[Array, float]
+) -> Interval:
+    """Join what the refits accept and, if a region is given, its projection."""
     combination, null = hypothesis
-    projection = region.project(combination, need, focused=True)
-    low, high = projection.bounds
+    quantity, alpha = Combinations(combination[None]), (need - 1) / m
+    ends = [refits.bound(quantity, side, alpha) for side in SIDES]
+    test = refits.pvalue(quantity, np.array([null]))
+    bounds, pvalue = np.array([end.value for end in ends]), max(test.value, 1 / m)
+    points = np.full((2, len(combination)), np.nan)
+    if region:
+        projection = region.project(combination, need, focused=True)
+        bounds, points = hull(bounds, projection.bounds), projection.points
+        pvalue = max(test.value, _support(region, need, hypothesis, points) / m)
+    # Two searches can disagree near a bound. Either's acceptance stands, which errs wide.
+    if bounds[0] <= null <= bounds[1]:
+        pvalue = pvalue if pvalue > alpha else need / m
+    elif pvalue > alpha:
+        bounds = hull(bounds, np.full(2, null))
+    return Interval(bounds, pvalue, points, np.array([one.error for one in (*ends, test)]))
+
+
+def _support(region: Region, need: int, hypothesis: tuple[Array, float], ends: Array) -> int:
+    """The largest support on the null plane, looked for on the way to the projection's ends too."""
+    combination, null = hypothesis
     centre = region.centre[0]
-    ends = projection.points[np.isfinite(projection.bounds)]
     with np.errstate(all="ignore"):
         shares = (null - combination @ centre) / ((ends - centre) @ combination)
     near = (shares > 0) & (shares < 2)
     hints = centre + shares[near, None] * (ends[near] - centre)
-    support = region.support(combination[None], np.array([null]), need, hints)
-    # Two searches can disagree near a bound. Either's acceptance stands, which errs wide.
-    if low <= null <= high:
-        support = max(support, need)
-    elif support >= need:
-        low, high = np.fmin(low, null), np.fmax(high, null)
-    return Interval(np.array([low, high]), projection.points, support / region.labels.m)
+    return region.support(combination[None], np.array([null]), need, hints)

@@ -1,6 +1,5 @@
 """A region seen from inside: how far each point is from its edge, and where rays leave it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,15 +15,13 @@ FAR = 1e5
 class Probe:
     """Tests points z, which stand for θ = origin + basis @ z.
 
-    A point is accepted if at least `need` label sets score as badly as the observed one, and if
-    `screen`, where there is one, passes its θ.
+    A point is accepted if at least `need` label sets score as badly as the observed one.
     """
 
     engine: Engine
     need: int
     origin: Array
     basis: Array
-    screen: Callable[[Array], Array] | None = None
 
     def thetas(self, points: Array) -> Array:
         return np.asarray(self.origin + points @ self.basis.T)
@@ -53,9 +50,6 @@ class Probe:
             by_score = np.log((height + tiny) / (edge + tiny))
             by_rank = np.log(np.log(count / (m + 1)) / np.log((self.need - 0.5) / (m + 1)))
             excess[rows] = (by_score + by_rank) / 4
-            if self.screen:
-                failed = rows[(count > 1) & ~self.screen(self.thetas(points[rows]))]
-                support[failed], excess[failed] = 1, np.inf
         return support, excess
 
     def edges(self, directions: Array, steps: int = 6, most: float = FAR) -> Array:

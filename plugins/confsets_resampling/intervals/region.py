@@ -1,7 +1,6 @@
 """One fit's region, and its projections on linear combinations of the parameters."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,12 +10,14 @@ from confsets import seeds
 from confsets.core.ranker import Ranker
 from confsets.toolkit import Array, one_thread
 from confsets_resampling.candidate import Candidate
+from confsets_resampling.cells import Cells
 from confsets_resampling.engine.labels import Labels
 from confsets_resampling.engine.scoring import Engine
 from confsets_resampling.estimation import likelihood
 from confsets_resampling.estimation.estimate import Estimate
 from confsets_resampling.intervals import outline, search
 from confsets_resampling.intervals.probe import FAR, Probe
+from confsets_resampling.rankers.score import FixedScore, MovingScore
 
 DESCENT = 14
 
@@ -32,8 +33,8 @@ class Projection:
 class Region:
     """The candidates that at least `need` label sets support, for any `need`."""
 
-    def __init__(self, model: Candidate, labels: Labels, ranker: Ranker) -> None:
-        self.model, self.labels, self._unprepared = model, labels, ranker
+    def __init__(self, model: Candidate, labels: Labels, ranker: Ranker, cells: Cells) -> None:
+        self.model, self.labels, self._unprepared, self._cells = model, labels, ranker, cells
         with one_thread():  # which also keeps the features' last bits from varying with threads
             bound = ranker.bind(model.family, model.X)
             self.ranker = bound.prepare(model.X, self._rng("ranker"))
@@ -42,13 +43,18 @@ class Region:
     def engine(self, ranker: Ranker | None = None) -> Engine:
         return Engine(self.model, self.labels, ranker or self.ranker)
 
-    def with_ranker(self, ranker: Ranker) -> "Region":
-        other = Region(self.model, self.labels, ranker)
+    def with_ranker(self, ranker: Ranker, m: int) -> "Region":
+        """The region of another ranker, with m label sets."""
+        labels = self.labels
+        labels = (
+            labels if m == labels.m else type(labels)(labels.distribution, labels.y, m, labels.seed)
+        )
+        other = Region(self.model, labels, ranker, self._cells)
         other.estimate = self.estimate
         return other
 
     def _seen_from(self, anchor: Array) -> "Region":
-        view = Region(self.model, self.labels, self._unprepared)
+        view = Region(self.model, self.labels, self._unprepared, self._cells)
         view.estimate = copy.copy(self.estimate)
         view.estimate.anchor, view.estimate.rivals, view.estimate.remote = anchor, [], []
         return view
@@ -62,11 +68,11 @@ class Region:
     def _remote(self) -> list["Region"]:
         return [self._seen_from(place) for place in self.estimate.remote]
 
-    def views(self, whole: bool = False) -> list["Region"]:
+    def views(self, whole: bool = True) -> list["Region"]:
         """This view and its rivals; for the `whole` region, also those from implausible places."""
         return [self, *self.rivals, *(self._remote if whole else [])]
 
-    def pieces(self, need: int, whole: bool = False) -> list["Region"]:
+    def pieces(self, need: int, whole: bool = True) -> list["Region"]:
         """The views that start inside the region; none if it is empty."""
         return [view for view in self.views(whole) if view.centre[1] >= need]
 
@@ -75,7 +81,7 @@ class Region:
 
     @cached_property
     def estimate(self) -> Estimate:
-        return Estimate(self.model, self.labels.y)
+        return Estimate(self._cells.model, self._cells.shares)
 
     @cached_property
     def basis(self) -> Array:
@@ -97,7 +103,7 @@ class Region:
     def best_support(self, need: int) -> int:
         """The largest support over all θ. The search is long only if it fails to reach `need`."""
         support = self._descend(DESCENT // 2, self.labels.m)[1]
-        return support if support >= 2 * need else max(v.centre[1] for v in self.views())
+        return support if support >= 2 * need else max(v.centre[1] for v in self.views(False))
 
     def _descend(self, generations: int, enough: float) -> tuple[Array, int]:
         probe = Probe(self.engine(), max(2, self.labels.m // 20), self.estimate.anchor, self.basis)
@@ -126,7 +132,7 @@ class Region:
 
     def warm_up(self, need: int) -> None:
         """Do what all searches share, so that workers do not each repeat it."""
-        if self.centre[1] >= need and not self.focuses:
+        if self.centre[1] >= need and not self._follows_information:
             self.outline(need)
 
     @cached_property
@@ -134,9 +140,9 @@ class Region:
         return self.ranker.focus(np.eye(len(self.basis))[0]) is not self.ranker
 
     @property
-    def _screen(self) -> Callable[[Array], Array] | None:
-        """Keeps a focused score from the implausible θ to which a far row blinds it."""
-        return self.estimate.plausible if self.focuses and self.estimate.remote else None
+    def _follows_information(self) -> bool:
+        """Whether the information tells the region's shape, which then need not be traced."""
+        return self.focuses or isinstance(self.ranker, FixedScore | MovingScore)
 
     @property
     def effort(self) -> search.Effort:
@@ -149,11 +155,11 @@ class Region:
         origin, support = self.centre
         if support < need:
             return None
-        if not self.focuses:  # then the information may say little of the region's shape
+        if not self._follows_information:
             basis = self.outline(need).half_axes / 2
             return Probe(self.engine(), need, origin, basis)
         engine = self.engine(None if focus is None else self.ranker.focus(focus))
-        probe = Probe(engine, need, origin, self.basis, None if focus is None else self._screen)
+        probe = Probe(engine, need, origin, self.basis)
         start = np.zeros((1, len(self.basis)))
         point, support = search.descend(probe, start, DESCENT, self._rng("centre"), need)
         return replace(probe, origin=probe.thetas(point)) if support >= need else None
@@ -172,7 +178,7 @@ class Region:
         self, combination: Array, need: int, focused: bool, effort: search.Effort | None = None
     ) -> Projection:
         """The range of `combination @ θ` over the region, or over the one focused on it."""
-        views = self.views(whole=not (focused and self.focuses))
+        views = self.views()
         found = [view._project(combination, need, focused, effort) for view in views]
         ends = np.nan_to_num(
             [one.bounds * [-1, 1] for one in found], nan=-np.inf, posinf=np.inf
@@ -223,10 +229,8 @@ class Region:
         origin = anchor + self.basis @ back @ (targets - matrix @ anchor)
         free = self.basis @ within
         origin = likelihood.maximise(self.model, self.labels.y, origin, 1, free)[0]
-        if self._screen:  # the penalty could hold the origin where the screen fails it
-            origin = likelihood.maximise(self.model, self.labels.y, origin, 0, free)[0]
         ranker = self.ranker.focus(matrix[0] if len(matrix) == 1 else matrix)
-        probe = Probe(self.engine(ranker), need, origin, free, self._screen)
+        probe = Probe(self.engine(ranker), need, origin, free)
         starts = np.linalg.solve(self.basis, (np.vstack([origin, hints]) - origin).T).T @ within
         generations = DESCENT + self.effort.islands
         enough = need if settle else np.inf

@@ -1,6 +1,6 @@
 """The likelihood score, standardised at the candidate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,25 +15,20 @@ from confsets_resampling.rankers.geometry import orthonormal
 # Added to each variance. Under separation the information becomes singular, and a search would
 # otherwise exploit the rounding noise.
 RIDGE = 1e-10
-# The weight of the other directions in a focused score. Smaller gives a narrower region along the
-# focus but a longer one elsewhere, over which the threshold wanders more.
-NUISANCE = 0.07
 # Far in a tail, a larger weight on y - p would let RIDGE pass for information.
 LARGEST_RATIO = 100.0
 
 
 class Score(Ranker):
-    """Q = uᵀI⁻¹u, with the likelihood score u and the information I at the candidate.
-
-    Focused on a direction, it is T + w(Q - T), where T is the part of Q along that direction.
-    """
+    """Q = uᵀI⁻¹u, with the likelihood score u and the information I at the candidate."""
 
     def bind(self, family: ParametricFamily, X: Array) -> Ranker:
-        if not isinstance(family, IndexFamily):
-            sufficient = family.sufficient(X)
-            return MovingScore() if sufficient is None else FixedScore(orthonormal(sufficient)[0])
-        columns, basis = orthonormal(family.design(X))
-        return FixedScore(columns, basis) if family.log_odds else MovingScore(basis)
+        sufficient = family.sufficient(X)
+        return (
+            moving_score(family, X)
+            if sufficient is None
+            else FixedScore(orthonormal(sufficient)[0])
+        )
 
     def scores(self, labels: Array, candidate: Candidate) -> Array:
         return self.bind(candidate.family, candidate.X).scores(labels, candidate)
@@ -41,26 +36,15 @@ class Score(Ranker):
 
 @dataclass(frozen=True, eq=False)
 class FixedScore(QuadraticRanker):
-    """Where the log-odds are linear in fixed columns, the score is their sum against y - p.
-
-    `basis` maps the columns' coefficients to θ, if that map is linear.
-    """
+    """Where the log-odds are linear in fixed columns, the score is their sum against y - p."""
 
     columns: Array
-    basis: Array | None = None
-    directions: Array | None = None
 
     def features(self, X: Array) -> Array:
         return self.columns
 
-    def focus(self, direction: Array) -> Ranker:
-        if self.basis is None:
-            return MovingScore().focus(direction)
-        return replace(self, directions=np.atleast_2d(direction) @ self.basis)
-
     def metric(self, candidates: Candidate) -> Array:
-        columns = np.ascontiguousarray(self.columns.T)[None]
-        return _metric(columns, candidates.prob, self.directions)
+        return _whiteners(np.ascontiguousarray(self.columns.T)[None], candidates.prob)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +52,6 @@ class MovingScore(ResidualRanker):
     """In general the score weighs y - p by ∂p/∂θ / p(1 - p). `basis` only aids the rounding."""
 
     basis: Array | None = None
-    directions: Array | None = None
-
-    def focus(self, direction: Array) -> Ranker:
-        directions = np.atleast_2d(direction)
-        return replace(
-            self, directions=directions if self.basis is None else directions @ self.basis
-        )
 
     def weights(self, candidates: Candidate) -> Array:
         prob = candidates.prob
@@ -92,7 +69,10 @@ class MovingScore(ResidualRanker):
             ratios = np.nan_to_num(ratios, posinf=0, neginf=0)
         if self.basis is not None:
             ratios = ratios @ self.basis
-        metric = _metric(np.ascontiguousarray(ratios.swapaxes(1, 2)), prob, self.directions)
+        pooled = (
+            ratios if candidates.trials is None else ratios * np.sqrt(candidates.trials)[:, None]
+        )
+        metric = _whiteners(np.ascontiguousarray(pooled.swapaxes(1, 2)), prob)
         weights: Array = ratios @ metric.swapaxes(1, 2)
         if not sure.any():
             return weights
@@ -101,21 +81,18 @@ class MovingScore(ResidualRanker):
         return np.concatenate([weights, alarm[:, :, None]], axis=2)
 
 
-def _metric(columns: Array, prob: Array, directions: Array | None) -> Array:
-    """For each candidate, the map that whitens the score and shrinks it off the focus."""
-    k = columns.shape[1]
-    whiteners = np.zeros((len(prob), k, k))
+def moving_score(family: ParametricFamily, X: Array) -> MovingScore:
+    """The form of `Score` that suits any family, and rows with many trials too."""
+    return MovingScore(
+        orthonormal(family.design(X))[1] if isinstance(family, IndexFamily) else None
+    )
+
+
+def _whiteners(columns: Array, prob: Array) -> Array:
+    """For each candidate, the map that gives the score unit covariance."""
+    whiteners = np.zeros((len(prob), columns.shape[1], columns.shape[1]))
     _whiten(columns, read_only(prob), whiteners)
-    if directions is None:
-        return whiteners
-    along = whiteners @ directions.T
-    if len(directions) == 1:
-        along /= np.sqrt((along**2).sum(axis=1, keepdims=True))
-    else:
-        along = np.linalg.qr(along)[0]
-    # One row for the focus and a triangle for all of Q take half the work of a full matrix.
-    focused = np.sqrt(1 - NUISANCE) * along.swapaxes(1, 2) @ whiteners
-    return np.concatenate([focused, np.sqrt(NUISANCE) * whiteners], axis=1)
+    return whiteners
 
 
 @compiled

@@ -1,0 +1,1 @@
+"""Tests that refit every label set, and the intervals that invert them."""

@@ -1,0 +1,151 @@
+"""The ends of the interval that inverts a profile test."""
+
+from functools import cache
+
+import numpy as np
+
+from confsets.toolkit import Array
+from confsets_resampling.profile.calibrated import Estimated, ProfileTest
+from confsets_resampling.profile.crossing import Crossing, cross
+from confsets_resampling.profile.null import Quantity
+from confsets_resampling.profile.ratio import NullFit
+from confsets_resampling.profile.tail import Tail
+
+# A value accepted this many standard errors out shows that the interval has no end that way.
+FAR = 1e5
+# From within this much of the critical z, a last step is taken unchecked: on the profile, and on a
+# simulated p-value. It errs by a tenth of that or less.
+ON_PROFILE, SETTLED = 0.02, 0.08
+# Shares of a bound's distance: how closely a jump is located in a simulated p-value and in an exact
+# one, and the steps in which the exact one is watched for a leap back over α.
+SIMULATED_WIDTH, EXACT_WIDTH, ISLAND_STEP = 5e-3, 1e-3, 0.01
+MOST_ISLAND_STEPS = 40
+
+
+def bound(test: ProfileTest, quantity: Quantity, side: int, alpha: float) -> Estimated:
+    """The lowest (`side` -1) or highest (1) value whose p-value is above alpha."""
+    if alpha <= test.gamma:
+        return Estimated(side * np.inf)
+    top, *rivals = (Ray(test, quantity, side, peak, alpha) for peak in test.observed.peaks)
+    for ray in sorted(rivals, key=lambda ray: -side * ray.origin):
+        beyond = side * (ray.origin - top.origin) > 0
+        if beyond and test.pvalue(quantity, np.array([ray.origin]), alpha).value > alpha:
+            return ray.end()
+    return top.end()
+
+
+def profile_bound(test: ProfileTest, quantity: Quantity, side: int, ratio: float) -> float:
+    """The lowest or highest value at which the observed ratio is at most `ratio`."""
+    from scipy.special import chdtrc
+
+    ray = Ray(test, quantity, side, test.observed.peaks[0], chdtrc(1, ratio))
+    return ray.end(calibrated=False).value
+
+
+def _z(pvalue: float) -> float:
+    from scipy.special import ndtri
+
+    return float(-ndtri(np.clip(pvalue, 1e-300, 1) / 2))
+
+
+class Ray:
+    """The null values on one side of a peak, by their distance from it."""
+
+    def __init__(
+        self, test: ProfileTest, quantity: Quantity, side: int, peak: Array, alpha: float
+    ) -> None:
+        self._test, self._quantity, self._side, self._alpha = test, quantity, side, alpha
+        observed, objective = test.observed, test.observed.law.objective
+        self.origin = float(observed.value(quantity, peak)[0])
+        self._error = float(observed.errors(quantity, peak)[0])
+        self._limit = quantity.limits(*objective.model.family.bounds(objective.model.X))[
+            int(side > 0)
+        ]
+        self._room = side * (self._limit - self.origin)
+        self._far = min(FAR * self._error / objective.precision, self._room)
+        self._fit, self._search = cache(self._fit_at), cache(self._search_at)
+
+    def _fit_at(self, distance: float) -> NullFit | None:
+        target = np.array([self.origin + self._side * distance])
+        return self._test.observed.under(self._quantity, target)
+
+    def _search_at(self, distance: float) -> Tail | None:
+        fit = self._fit(distance)
+        return self._test.search(fit) if fit else None
+
+    def _excess(self, tail: Tail | None, errors: float = 0) -> float:
+        """How far a tail's z is past the critical one; 0 within so many errors of it."""
+        if tail is None:
+            return np.inf
+        pvalue = self._test.gamma + tail.probability
+        return (
+            0 if abs(pvalue - self._alpha) < errors * tail.error else _z(pvalue) - _z(self._alpha)
+        )
+
+    def end(self, calibrated: bool = True) -> Estimated:
+        if not self._error > 0:  # the parameters do not move the quantity
+            return Estimated(self.origin)
+        found, error = Crossing(np.inf, 1.0), 0.0
+        if self._room > 0:
+            found = self._on_profile()
+            if calibrated and self._test.enumeration:
+                found = self._exact(found)
+            elif calibrated:
+                found, error = self._simulated(found)
+        if found.distance >= self._far:
+            return Estimated(self._limit if self._far == self._room else self._side * np.inf)
+        return Estimated(self.origin + self._side * found.distance, error)
+
+    def _on_profile(self) -> Crossing:
+        """Where the ratio reaches its large-sample critical value."""
+
+        def excess(distance: float) -> float:
+            fit = self._fit(distance)
+            return np.sqrt(fit.ratio) - _z(self._alpha) if fit else np.inf
+
+        wald = Crossing(_z(self._alpha) * self._error, 1 / self._error)
+        return cross(excess, wald, self._far, ON_PROFILE, SIMULATED_WIDTH)
+
+    def _exact(self, start: Crossing) -> Crossing:
+        """A discrete p-value leaps when an outcome of the other tail passes the observed one."""
+
+        def excess(distance: float) -> float:
+            return self._excess(self._search(distance))
+
+        found = cross(excess, start, self._far, EXACT_WIDTH, EXACT_WIDTH)
+        distance = found.distance
+        for _ in range(MOST_ISLAND_STEPS):
+            distance *= 1 + ISLAND_STEP
+            if distance >= self._far or not (tail := self._search(distance)):
+                break
+            if self._excess(tail) < 0:
+                island = Crossing(distance, found.slope)
+                found = cross(excess, island, self._far, EXACT_WIDTH, EXACT_WIDTH)
+                distance = found.distance
+            elif self._test.gamma + tail.probability + tail.jump <= self._alpha:
+                break
+        return found
+
+    def _simulated(self, start: Crossing) -> tuple[Crossing, float]:
+        """Pilots find the place and its worst nuisance; the seed's own sets then settle it."""
+        shift, error = np.zeros(1), 0.0
+
+        def piloted(distance: float) -> float:
+            nonlocal shift
+            if (fit := self._fit(distance)) and (tail := self._search(distance)):
+                shift = tail.point - fit.centre
+            return self._excess(self._search(distance), errors=3)
+
+        def settled(distance: float) -> float:
+            nonlocal error
+            fit = self._fit(distance)
+            tail = self._test.final(fit, shift) if fit else None
+            error = tail.error if tail else error
+            return self._excess(tail)
+
+        near = cross(piloted, start, self._far, SETTLED, 10 * SIMULATED_WIDTH)
+        if near.distance == np.inf:
+            return near, 0.0
+        found = cross(settled, near, self._far, SETTLED, SIMULATED_WIDTH)
+        density = np.sqrt(2 / np.pi) * np.exp(-(_z(self._alpha) ** 2) / 2)
+        return found, error / (density * found.slope)

@@ -1,0 +1,101 @@
+"""The profile test, calibrated by the distribution of its ratio."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from confsets import seeds
+from confsets.toolkit import Array
+from confsets_resampling.profile.enumeration import Enumeration, ExactTails, Outcomes
+from confsets_resampling.profile.nuisance import Effort, NuisanceSet
+from confsets_resampling.profile.null import Quantity
+from confsets_resampling.profile.ratio import NullFit, Observed
+from confsets_resampling.profile.simulation import simulate
+from confsets_resampling.profile.tail import Tail
+
+# γ, the chance that the nuisance set misses, as a share of the least p-value: it then adds a
+# fiftieth to a p-value of 0.005.
+GAMMA_SHARE, MOST_GAMMA = 0.1, 1e-4
+# A smaller m would leave the pilots blind.
+LEAST_M = 100
+THOROUGH = Effort(rays=6, stops=3, rounds=4)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The label sets behind a p-value, and behind each point of the search before it."""
+
+    sets: int
+    pilot: int
+    effort: Effort
+
+    @classmethod
+    def of(cls, rows: int, k: int, m: int) -> "Budget":
+        """Small designs get more: their sets are cheap, and their tails vary most."""
+        work = rows * (k * k + 30)  # a refit's multiplications, and the link's cost in those
+        if work < 5_000:
+            return cls(8 * m, m, Effort(rays=2, stops=1, rounds=2))
+        if work < 50_000:
+            return cls(4 * m, m // 2, Effort(rays=2, stops=1, rounds=1))
+        return cls(3 * m, m // 5, Effort(rays=1, stops=1, rounds=0))
+
+
+@dataclass(frozen=True)
+class Estimated:
+    """A p-value or a bound, and its Monte Carlo standard error."""
+
+    value: float
+    error: float = 0.0
+
+
+class ProfileTest:
+    """p = γ + the largest tail probability of the ratio over a 1 - γ set for the nuisance.
+
+    With `outcomes` the tails are exact. Otherwise pilot samples look for the worst nuisance, from
+    a fixed stream, and only the final sample depends on the seed.
+    """
+
+    def __init__(self, observed: Observed, outcomes: Outcomes | None, m: int, seed: int) -> None:
+        self.observed, self._seed = observed, seed
+        self.enumeration = outcomes and Enumeration(observed, outcomes)
+        self.gamma = min(GAMMA_SHARE / m, MOST_GAMMA)
+        self.budget = Budget.of(observed.events.size, observed.peaks.shape[1], max(m, LEAST_M))
+
+    def _nuisance(self, fit: NullFit) -> NuisanceSet:
+        return NuisanceSet(fit.null, fit.centre, self.observed.events[0], self.gamma)
+
+    def search(self, fit: NullFit) -> Tail:
+        """The worst tail; that at the centre, if no other is larger by more than its error."""
+        if self.enumeration:
+            return self._nuisance(fit).search(ExactTails(self.enumeration, fit), THOROUGH)[1]
+        pilots = partial(self._simulate, fit, self.budget.pilot, 0, "nuisance search")
+        central, worst = self._nuisance(fit).search(pilots, self.budget.effort)
+        gain = worst.probability - central.probability
+        return (
+            worst if gain > max(np.hypot(central.error, worst.error), self.gamma / 10) else central
+        )
+
+    def _simulate(
+        self, fit: NullFit, sets: int, seed: int, purpose: str, points: Array
+    ) -> list[Tail]:
+        return [simulate(fit, point, sets, seeds.stream(seed, purpose)) for point in points]
+
+    def final(self, fit: NullFit, shift: Array) -> Tail:
+        """The larger of the tails at the centre and at that shift from it, from the user's seed."""
+        points = [fit.centre, self._nuisance(fit).like(shift)] if shift.any() else [fit.centre]
+        # Tilts along a few axes help a joint test less, so it needs more sets.
+        sets = self.budget.sets * min(len(fit.null.target), 5)
+        tails = self._simulate(fit, sets, self._seed, "refits", np.array(points))
+        return max(tails, key=lambda tail: tail.probability)
+
+    def pvalue(self, quantity: Quantity, target: Array, alpha: float | None = None) -> Estimated:
+        """The p-value of `quantity = target`; given `alpha`, only as finely as decides the test."""
+        if not (fit := self.observed.under(quantity, target)):
+            return Estimated(0.0)
+        tail = self.search(fit)
+        spread = 5 * tail.error + self.gamma / 10
+        decided = alpha is not None and abs(self.gamma + tail.probability - alpha) > spread
+        if not (self.enumeration or decided or tail.probability + spread < self.gamma):
+            tail = self.final(fit, tail.point - fit.centre)
+        return Estimated(min(self.gamma + tail.probability, 1.0), tail.error)

@@ -1,0 +1,128 @@
+"""Null hypotheses: the surfaces on which a function of the parameters takes a given value."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from confsets.toolkit import Array
+from confsets_resampling.families.base import EDGE, ParametricFamily
+from confsets_resampling.profile.penalised import Penalised
+
+# A point is on the surface if it misses by less than this many standard errors.
+MISS = 1e-6
+CORRECTIONS = 12
+
+
+class Quantity(ABC):
+    """q smooth functions of θ."""
+
+    linear = False
+
+    @abstractmethod
+    def values(self, thetas: Array) -> Array:
+        """Shape (G, q), for a (G, k) stack."""
+
+    @abstractmethod
+    def gradients(self, thetas: Array) -> Array:
+        """Shape (G, q, k), or (1, q, k) if they are constant."""
+
+    @abstractmethod
+    def limits(self, low: Array, high: Array) -> Array:
+        """The least and the most that the first function can be, for θ within these bounds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Combinations(Quantity):
+    """matrix @ θ."""
+
+    matrix: Array
+    linear = True
+
+    def values(self, thetas: Array) -> Array:
+        return np.asarray(thetas @ self.matrix.T)
+
+    def gradients(self, thetas: Array) -> Array:
+        return self.matrix[None]
+
+    def limits(self, low: Array, high: Array) -> Array:
+        used = self.matrix[0] != 0
+        return np.asarray(np.sort(np.array([low, high])[:, used] * self.matrix[0, used], 0).sum(1))
+
+
+@dataclass(frozen=True, eq=False)
+class LogOdds(Quantity):
+    """The log-odds of an event at the inputs x."""
+
+    family: ParametricFamily
+    x: Array
+
+    # Past this, a probability differs from 0 or 1 by less than a family's differences can show.
+    REACH = 16.0
+
+    def _prob(self, thetas: Array) -> Array:
+        return np.asarray(np.clip(self.family.prob(thetas, self.x[None]), EDGE, 1 - EDGE))
+
+    def values(self, thetas: Array) -> Array:
+        prob = self._prob(thetas)
+        return np.asarray(np.log(prob) - np.log1p(-prob))
+
+    def gradients(self, thetas: Array) -> Array:
+        prob = self._prob(thetas)[:, :, None]
+        return np.asarray(self.family.jacobian(thetas, self.x[None]) / (prob * (1 - prob)))
+
+    def limits(self, low: Array, high: Array) -> Array:
+        return np.array([-self.REACH, self.REACH])
+
+
+@dataclass(frozen=True, eq=False)
+class Null:
+    """The points of `objective` at which `quantity` equals `target`.
+
+    A point is brought to the surface by the shortest way in the metric of `root`, whose columns
+    are a standard error long.
+    """
+
+    objective: Penalised
+    quantity: Quantity
+    target: Array
+    root: Array
+
+    def normals(self, points: Array) -> Array:
+        basis = self.objective.basis
+        if self.quantity.linear:
+            return np.asarray(self.quantity.gradients(points) @ basis)
+        with np.errstate(all="ignore"):
+            gradients = self.quantity.gradients(points @ basis.T)
+        return np.asarray(np.nan_to_num(gradients, posinf=0, neginf=0) @ basis)
+
+    def retract(self, points: Array) -> Array:
+        """The points moved onto the surface, within the family's bounds; NaN where that fails."""
+        objective = self.objective
+        for _ in range(CORRECTIONS):
+            points = objective.confine(points)
+            with np.errstate(all="ignore"):
+                gaps = self.target - self.quantity.values(points @ objective.basis.T)
+                moves = (_right_inverse(self.normals(points) @ self.root) @ gaps[:, :, None])[
+                    ..., 0
+                ]
+                points = points + moves @ self.root.T
+                missed = ~((moves**2).sum(axis=1) < MISS**2)
+            confined = objective.confine(points)
+            if not missed.any() or (self.quantity.linear and confined is points):
+                return confined
+        return np.asarray(np.where(missed[:, None], np.nan, confined))
+
+    def along(self, points: Array, steps: Array) -> Array:
+        """Where steps that are tangent to the surface lead."""
+        moved = points + steps
+        flat = self.quantity.linear and self.objective.confine(moved) is moved
+        return moved if flat else self.retract(moved)
+
+
+def _right_inverse(matrices: Array) -> Array:
+    lengths = np.linalg.norm(matrices, axis=2)[:, None]
+    units = matrices.swapaxes(1, 2) / lengths
+    return np.asarray(
+        (units if units.shape[2] == 1 else np.linalg.pinv(units).swapaxes(1, 2)) / lengths
+    )

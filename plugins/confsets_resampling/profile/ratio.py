@@ -1,0 +1,170 @@
+"""The test statistic: twice the penalised log-likelihood that the null hypothesis costs a set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from confsets.toolkit import Array
+from confsets_resampling.estimation.likelihood import whitened
+from confsets_resampling.estimation.peaks import scattered
+from confsets_resampling.families.base import IndexFamily
+from confsets_resampling.profile.laws import Binomial
+from confsets_resampling.profile.newton import Tops, climb
+from confsets_resampling.profile.null import Null, Quantity
+
+# Every set is fitted to the first tolerance, and to each next one if its ratio is then within
+# SAFETY times its fits' doubt of the threshold.
+ROUGH, MIDDLING, FINE = 0.2, 2e-3, 1e-10
+SAFETY = 1.5
+# Ratios this close, relative to 1 + the observed, are equal but for the fits' tolerance.
+TIE = 1e-6
+# Tops within this many standard errors of each other are one.
+SAME_PEAK = 0.01
+# A null fit is approached in stages. The first is this many standard errors long.
+FIRST_STAGE, MOST_STAGES = 6.0, 60
+# A nonlinear family's null fit is also climbed from the highest few of many scattered points.
+SCATTERED, CLIMBED = 200, 3
+
+
+def best_tops(
+    law: Binomial,
+    events: Array,
+    starts: Sequence[Array],
+    tolerance: float,
+    null: Null | None = None,
+) -> Tops:
+    """Each set's highest top from any of the starts, which are a point each or one for all."""
+    best, *others = (
+        climb(law.objective, events, np.atleast_2d(start), tolerance, null) for start in starts
+    )
+    for other in others:
+        higher = other.heights > best.heights
+        best[higher] = other[higher]
+    return best
+
+
+class Observed:
+    """The observed labels' fits: free, and under any null hypothesis.
+
+    Attributes
+    ----------
+    peaks : (P, k) array
+        The tops that were reached from `thetas`, the highest first.
+    """
+
+    def __init__(self, law: Binomial, thetas: Array) -> None:
+        self.law, self.events = law, law.cells.events[None]
+        starts = np.linalg.solve(law.objective.basis, thetas.T).T
+        tops = climb(law.objective, np.repeat(self.events, len(starts), axis=0), starts, FINE)
+        points = tops.points[np.argsort(-tops.heights, kind="stable")]
+        shifts = (points[:, None] - points) @ law.objective.root_information(points[0]).T
+        repeated = np.tril(np.linalg.norm(shifts, axis=2) < SAME_PEAK, -1).any(axis=1)
+        self.peaks, self.height = points[~repeated], float(tops.heights.max())
+        model = law.objective.model
+        self.nonlinear = not isinstance(model.family, IndexFamily)
+        self.scale = float(np.squeeze(law.scales(self.events, self.peaks[:1])))
+
+    def root(self, point: Array) -> Array:
+        """Columns that are one standard error long at a point."""
+        return whitened(self.law.objective.root_information(point))[1]
+
+    def value(self, quantity: Quantity, point: Array) -> Array:
+        return np.asarray(quantity.values((self.law.objective.basis @ point)[None])[0])
+
+    def errors(self, quantity: Quantity, point: Array) -> Array:
+        """The quantity's large-sample standard errors at a point."""
+        basis = self.law.objective.basis
+        gradients = np.nan_to_num(quantity.gradients((basis @ point)[None])[0])
+        return np.asarray(np.linalg.norm(gradients @ basis @ self.root(point), axis=1))
+
+    def under(self, quantity: Quantity, target: Array) -> "NullFit | None":
+        """The fit at which `quantity` equals `target`; None if the family has no such θ."""
+        fits = [self._approach(quantity, target, peak) for peak in self.peaks]
+        if self.nonlinear:
+            fits.append(self._from_afar(quantity, target))
+        return min(filter(None, fits), key=lambda fit: round(fit.ratio, 7), default=None)
+
+    def _fit(self, null: Null, starts: Array, tolerance: float) -> "NullFit | None":
+        events = np.repeat(self.events, len(starts), axis=0)
+        tops = climb(self.law.objective, events, starts, tolerance, null)
+        best = np.argmax(tops.heights)
+        ratio = max(2 * (self.height - tops.heights[best]) / self.scale, 0)
+        return NullFit(self, null, tops.points[best], ratio) if ratio < np.inf else None
+
+    def _approach(self, quantity: Quantity, target: Array, point: Array) -> "NullFit | None":
+        start, root = self.value(quantity, point), self.root(point)
+        distance = np.max(abs(target - start) / (self.errors(quantity, point) + 1e-300))
+        done, stage = 0.0, FIRST_STAGE / max(distance, 1)
+        for _ in range(MOST_STAGES):
+            last = done + stage >= 1
+            goal = target if last else start + (done + stage) * (target - start)
+            null = Null(self.law.objective, quantity, goal, root)
+            fit = self._fit(null, null.retract(point[None]), FINE if last else ROUGH)
+            if not fit:
+                stage = min(stage, 1 - done) / 3
+            elif last:
+                return fit
+            else:
+                done, stage, point = done + stage, 3 * stage, fit.centre
+                root = self.root(point)
+        return None
+
+    def _from_afar(self, quantity: Quantity, target: Array) -> "NullFit | None":
+        """The way from a peak can end on a plateau, or on a lower top of the null surface."""
+        objective = self.law.objective
+        # In these units a move is alike in every parameter, and so leaves the points scattered.
+        root = np.diag(np.linalg.norm(self.root(self.peaks[0]), axis=1))
+        null = Null(objective, quantity, target, root)
+        starts = null.retract(scattered(objective.model, SCATTERED))
+        heights = objective(starts, np.broadcast_to(self.events, (SCATTERED, self.events.size)))[0]
+        fit = self._fit(null, starts[np.argsort(-heights, kind="stable")[:CLIMBED]], MIDDLING)
+        return fit and self._fit(replace(null, root=self.root(fit.centre)), fit.centre[None], FINE)
+
+
+@dataclass(frozen=True, eq=False)
+class NullFit:
+    """The observed labels' fit under a null hypothesis, and their ratio."""
+
+    observed: Observed
+    null: Null
+    centre: Array
+    ratio: float
+
+    @property
+    def threshold(self) -> float:
+        """The least ratio that is as extreme as the observed one."""
+        return self.ratio - TIE * (1 + self.ratio)
+
+    @cached_property
+    def _starts(self) -> list[Array]:
+        """The centre; and the peaks too, if a climb from there may miss the highest."""
+        observed = self.observed
+        reached = best_tops(observed.law, observed.events, [self.centre], MIDDLING).heights[0]
+        plain = len(observed.peaks) == 1 and reached > observed.height - ROUGH / 4
+        return [self.centre] if plain else [self.centre, *observed.peaks]
+
+    def ratios(self, events: Array, sources: Array, free: Tops | None = None) -> Array:
+        """Each set's ratio, from its own two fits.
+
+        `sources` are points of the surface at which the sets are likely, and `free` the free fits
+        if they are known.
+        """
+        law, starts = self.observed.law, [self.centre]
+        objective = law.objective
+        if self.observed.nonlinear and (sources != self.centre).any():
+            starts.append(sources)
+        held = best_tops(law, events, starts, ROUGH, self.null)
+        if free is None:
+            free = best_tops(law, events, [*self._starts, *starts[1:]], ROUGH)
+        scales = np.broadcast_to(law.scales(events, free.points), len(events)).copy()
+        for tolerance in MIDDLING, FINE:
+            gaps = 2 * (free.heights - held.heights) - scales * self.threshold
+            near = abs(gaps) < SAFETY * (free.doubts + held.doubts) + tolerance
+            for tops, null in (free, None), (held, self.null):
+                if (sets := near & (tops.doubts > tolerance)).any():
+                    tops[sets] = climb(objective, events[sets], tops.points[sets], tolerance, null)
+            if near.any():
+                scales[near] = law.scales(events[near], free.points[near])
+        return np.asarray(np.maximum(2 * (free.heights - held.heights) / scales, 0))

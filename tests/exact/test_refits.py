@@ -1,0 +1,167 @@
+"""The default intervals and tests, against transcriptions, enumeration and other methods."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy import optimize, special, stats
+
+import confsets as cs
+from confsets_resampling.profile.null import Combinations
+from confsets_resampling.profile.simulation import simulate
+from samples import clinic, covers, logit_data, table
+
+LAWS = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
+
+
+def null_fit(res, value):
+    """The observed fit with the last parameter held at `value`."""
+    last = Combinations(np.eye(len(res.params))[-1:])
+    return res._rank_set.refits.binomial.observed.under(last, np.array([value]))
+
+
+def two_arms(events, trials, **options):
+    data = {"s": events, "f": np.subtract(trials, events), "x": [0, 1]}
+    return cs.ExactModel.from_formula("s + f ~ x", data).fit(**options)
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_the_statistic_is_the_likelihood_ratio_with_jeffreys_penalty(name):
+    y, X = logit_data(20, [0.2, 1.0, -1.0])
+    law, design = LAWS[name], np.column_stack([np.ones(20), X])
+
+    def loss(theta):
+        index = design @ theta
+        weights = law.pdf(index) ** 2 / (law.cdf(index) * law.sf(index))
+        loglik = np.where(y, law.logcdf(index), law.logsf(index)).sum()
+        return -2 * loglik - np.linalg.slogdet(design.T * weights @ design)[1]
+
+    free = optimize.minimize(loss, np.zeros(3)).fun
+    held = optimize.minimize(lambda rest: loss([*rest, 0.3]), np.zeros(2)).fun
+    ours = null_fit(cs.ExactModel(y, X, name).fit(), 0.3).ratio
+    assert ours == pytest.approx(held - free, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("events", "trials"), [((0, 8), (100, 100)), ((10, 4), (200, 20)), ((3, 7), (12, 9))]
+)
+def test_a_two_by_two_p_value_is_berger_and_boos_by_brute_force(events, trials):
+    first, second = np.meshgrid(*(np.arange(n + 1) for n in trials), indexing="ij")
+    pooled = (first + second + 1) / (sum(trials) + 2)
+    ratios = sum(
+        special.rel_entr(y + 0.5, (n + 1) * pooled)
+        + special.rel_entr(n - y + 0.5, (n + 1) * (1 - pooled))
+        for y, n in zip((first, second), trials, strict=True)
+    )
+    rates = np.linspace(0.001, 0.999, 2000)
+    logliks = stats.binom.logpmf(sum(events), sum(trials), [pooled[events], *rates])
+    rates = rates[2 * (logliks[0] - logliks[1:]) <= stats.chi2.isf(1e-4, 1), None]
+    masses = [stats.binom.pmf(np.arange(n + 1), n, rates) for n in trials]
+    tails = np.einsum("ra,ab,rb->r", masses[0], ratios >= ratios[events] - 1e-9, masses[1])
+    assert two_arms(events, trials).pvalues["x"] == pytest.approx(1e-4 + tails.max(), rel=0.01)
+
+
+def test_sparse_arms_are_told_apart_as_well_as_by_fishers_test():
+    assert two_arms((0, 8), (100, 100)).pvalues["x"] < stats.fisher_exact([[0, 100], [8, 92]])[1]
+
+
+def test_a_small_discrete_design_needs_no_seed():
+    first, second = (two_arms((3, 7), (12, 9), rng=seed) for seed in (1, 2))
+    assert first.summary().table.equals(second.summary().table)
+    assert "enumerated" in first.summary().as_text()
+
+
+def test_simulation_agrees_with_enumeration():
+    listed, drawn = (two_arms((20, 33), (90, 90), m=m, rng=0) for m in (1000, 100))
+    assert listed._rank_set.refits.binomial.enumeration
+    assert not drawn._rank_set.refits.binomial.enumeration
+    np.testing.assert_allclose(drawn.conf_int(), listed.conf_int(), atol=0.04)
+    assert drawn.pvalues["x"] == pytest.approx(listed.pvalues["x"], rel=0.25)
+
+
+@pytest.mark.parametrize("name", ["logit", "cloglog"])
+def test_tilted_and_screened_sets_give_the_tail_of_plain_ones(name):
+    y, X = logit_data(25, [0, 0.5, 1.0])
+    fit = null_fit(cs.ExactModel(y, X, name).fit(), -0.4)
+    law, rng = fit.observed.law, np.random.default_rng(0)
+    prob = np.exp(law.objective.log_probs(fit.centre[None])[0])
+    plain = fit.ratios(1.0 * (rng.random((40_000, 25)) < prob), fit.centre) >= fit.ratio
+    tail = simulate(fit, fit.centre, 10_000, rng)
+    assert 0.003 < plain.mean() < 0.2
+    assert abs(tail.probability - plain.mean()) < 3 * np.hypot(tail.error, stats.sem(plain))
+    assert tail.error < stats.sem(plain[:10_000]) / 1.5
+
+
+def test_the_order_of_the_rows_changes_nothing():
+    data = clinic(40)
+    fits = [
+        cs.ExactModel.from_formula("ill ~ dose + site", rows).fit(m=100, rng=1)
+        for rows in (data, data.sample(frac=1, random_state=0))
+    ]
+    np.testing.assert_array_equal(*map(table, fits))
+    np.testing.assert_array_equal(*(res.pvalues for res in fits))
+    thetas = fits[0].params.to_numpy() + np.random.default_rng(0).normal(0, 0.2, (30, 4))
+    np.testing.assert_array_equal(*(res.rank(thetas) for res in fits))
+
+
+def test_seeds_agree_on_spector_and_a_large_p_value_is_near_the_likelihood_ratios():
+    students = sm.datasets.spector.load_pandas().data
+    model = cs.ExactModel.from_formula("GRADE ~ GPA + TUCE + PSI", students)
+    found = [model.fit(rng=seed).t_test("PSI").pvalues.iloc[0] for seed in range(3)]
+    assert 0.01 < min(found) < max(found) < min(found) + 0.003
+    fits = [
+        sm.Logit.from_formula(f"GRADE ~ GPA + PSI{more}", students).fit(disp=0)
+        for more in (" + TUCE", "")
+    ]
+    ratio = special.chdtrc(1, 2 * (fits[0].llf - fits[1].llf))
+    assert model.fit(rng=0).t_test("TUCE").pvalues.iloc[0] == pytest.approx(ratio, abs=0.08)
+
+
+def test_rare_events_in_many_rows_give_nearly_the_profile_interval():
+    y, X = logit_data(3000, [-5.3, 0.8])
+    design = sm.add_constant(X)
+
+    def excess(slope):
+        held = sm.GLM(y, design[:, :1], sm.families.Binomial(), offset=slope * X[:, 0]).fit()
+        return 2 * (top.llf - held.llf) - stats.chi2.isf(0.05, 1)
+
+    top = sm.Logit(y, design).fit(disp=0)
+    profile = [optimize.brentq(excess, top.params[1], end, xtol=1e-3) for end in (-1, 3)]
+    ours = cs.ExactModel(y, X).fit(m=200, rng=0).t_test("x1").conf_int().iloc[0]
+    assert 15 < y.sum() < 30
+    np.testing.assert_allclose(ours, profile, atol=0.06 * np.ptp(profile))
+
+
+def test_a_family_that_loses_a_parameter_under_the_null_is_as_sharp_as_logit():
+    dead = np.array([1, 4, 9, 13, 18, 20])
+    data = pd.DataFrame({"dead": dead, "alive": 20 - dead, "x": np.arange(6.0)})
+    family = cs.family(
+        "custom",
+        prob=lambda t, X: special.expit(t[0] * (X[:, 0] - t[1])),
+        start={"slope": 1, "ld50": 2},
+    )
+    custom, logit = (
+        cs.ExactModel.from_formula("dead + alive ~ x", data, f).fit(m=400, rng=0)
+        for f in (family, "logit")
+    )
+    assert custom.pvalues["slope"] == 1 / 400
+    np.testing.assert_allclose(custom.conf_int().loc["slope"], logit.conf_int().loc["x"], atol=0.06)
+    np.testing.assert_allclose(custom.conf_int().loc["ld50"], *logit.inverse(0.5).pieces, atol=0.05)
+
+
+def test_a_null_far_from_the_data_is_rejected_in_a_nonlinear_family():
+    rng = np.random.default_rng(0)
+    y = rng.random(100) < 0.3
+    res = cs.ExactModel(y, rng.normal(2 * y - 1.0), "gaussian-mixture").fit(m=100, rng=0)
+    assert res.pvalues["p"] == 0.01 and res.conf_int().loc["p", "lower"] > 0.15
+
+
+@pytest.mark.parametrize(("name", "far"), [("logit", 100), ("probit", 30), ("cloglog", 1e6)])
+def test_an_interval_ends_where_its_p_value_crosses_the_level(name, far):
+    y, X = logit_data(30, [0, 1.0])
+    y[0], X[0] = 1, far
+    res = cs.ExactModel(y, X, name).fit(m=200, rng=0)
+    low, high = bounds = res.t_test("x1").conf_int().iloc[0]
+    assert covers([bounds], res.params["x1"])
+    for value, accepted in (high - 0.1 * (high - low), True), (high + 0.1 * (high - low), False):
+        assert (res._rank_set.test_jointly(np.eye(2)[1:], np.array([value])) > 0.05) == accepted
