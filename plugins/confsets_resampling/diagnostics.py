@@ -69,7 +69,7 @@ def variation(dispersion: Dispersion | None, correlation: float) -> list[Check]:
             "(contains, rank, scan) makes none."
         )
     elif dispersion.excessive:
-        meaning += "With dispersion=False nothing allows for that, so the intervals are too short."
+        meaning += "With dispersion=False nothing allows for that, so intervals may be too short."
     ok = not (correlation or dispersion.excessive)
     return [Check("dispersion", dispersion.pearson / dispersion.dof, meaning.strip(), ok)]
 

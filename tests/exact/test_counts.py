@@ -46,7 +46,8 @@ def test_very_many_trials_give_walds_intervals(trials):
     data = counts(trials, np.random.default_rng(1))
     res, theirs = model(data).fit(m=400, rng=0), glm(data)
     assert res.nobs == 6 * trials and res.diagnostics.loc["dispersion", "ok"]
-    assert (abs(res.conf_int().to_numpy() - theirs.conf_int()).T < 0.15 * theirs.bse).all(axis=None)
+    gaps = abs(res.conf_int().to_numpy() - theirs.conf_int()).max(axis=1)
+    assert (gaps < 0.15 * theirs.bse).all()
 
 
 def test_the_true_rank_is_uniform_when_trials_are_pooled():

@@ -165,3 +165,25 @@ def test_an_interval_ends_where_its_p_value_crosses_the_level(name, far):
     assert covers([bounds], res.params["x1"])
     for value, accepted in (high - 0.1 * (high - low), True), (high + 0.1 * (high - low), False):
         assert (res._rank_set.test_jointly(np.eye(2)[1:], np.array([value])) > 0.05) == accepted
+
+
+def test_an_ed50_is_unbounded_when_the_slope_may_be_zero():
+    family = cs.family(
+        "custom",
+        prob=lambda t, X: special.expit(t[0] * (X[:, 0] - t[1])),
+        start={"slope": 1, "ed50": 2},
+    )
+    data = {"dead": [8, 9, 8, 9, 9, 9], "alive": [12, 11, 12, 11, 11, 11], "x": np.arange(6.0)}
+    res = cs.ExactModel.from_formula("dead + alive ~ x", data, family).fit(m=100, rng=0)
+    assert np.isinf(res.t_test("ed50").conf_int()).all(axis=None)
+
+
+@pytest.mark.parametrize("far", [1e3, 1e4, 1e5])
+@pytest.mark.parametrize("name", LAWS)
+def test_a_null_fit_stays_on_its_surface_past_a_far_row(name, far):
+    y, X = logit_data(40, [-0.7, 0.8, 0.0], seed=3)
+    y[0], X[0, 1] = 0, far
+    res = cs.ExactModel(y, X, name).fit()
+    for value in -np.geomspace(0.01, 10, 20):
+        fit = null_fit(res, value)
+        assert (fit.observed.law.objective.basis @ fit.centre)[-1] == pytest.approx(value)

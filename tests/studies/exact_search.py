@@ -1,111 +1,118 @@
-"""The search's bounds against a dense grid's, and the area against the likelihood ratio's."""
+"""What the numerical searches miss: the worst nuisance, and the ends of the joint region."""
 
 import numpy as np
+from binary_designs import KINDS, Design, random_design
 from joblib import Parallel, delayed
-from logistic_peers import maximum
-from scipy import special
+from logistic_peers import Profile
+from scipy import special, stats
 from shared import options, show
 
 import confsets as cs
+from confsets_resampling.profile.null import Combinations
+from confsets_resampling.profile.simulation import simulate
+
+SMALL = [kind for kind in KINDS if kind not in ("large", "rare")]
 
 
-class Focused(cs.Ranker):
-    """Makes the region behind one coefficient's interval the joint one, to scan it."""
-
-    def __init__(self, direction):
-        self.direction = direction
-
-    def bind(self, family, X):
-        return cs.ranker("score").bind(family, X).focus(self.direction)
-
-    def scores(self, labels, candidate):
-        return self.bind(candidate.family, candidate.X).scores(labels, candidate)
+def draw(seed, run, ranker="score"):
+    rng = np.random.default_rng([seed, run])
+    design = random_design(SMALL[run % len(SMALL)], rng)
+    return cs.ExactModel(design.draw(rng), design.X, design.link, ranker).fit(rng=run), design, rng
 
 
-def draw(n, k, run):
-    rng = np.random.default_rng([n, k, run])
-    X = np.column_stack([np.ones(n), rng.normal(size=(n, k - 1))])
-    if k > 2:
-        X[:, 2] = np.arange(n) % 2
-    return X, 1.0 * (rng.random(n) < special.expit(X @ [-0.3, 1.0, 0.5][:k]))
+def tails_at_a_bound(seed, run):
+    """The largest tail, which should be 0.05, among 100 points drawn from the nuisance set."""
+    res, design, rng = draw(seed, run)
+    k, refits = len(design.theta), res._rank_set.refits
+    j = rng.integers(k)
+    quantity = Combinations(np.eye(k)[[j]])
+    bound = refits.bound(quantity, rng.choice([-1, 1]), 0.05).value
+    if np.isinf(bound):
+        return np.nan
+    test = refits.binomial
+    fit = test.observed.under(quantity, np.array([bound]))
+    nuisance = test.nuisance(fit)
+    rays = rng.normal(size=(100, k - 1))
+    points = nuisance.at(nuisance.within(100 * rays) * rng.uniform(0.4, 1, (100, 1)))
+    rough = [simulate(fit, point, 500, rng).probability for point in points]
+    return max(simulate(fit, points[i], 5000, rng).probability for i in np.argsort(rough)[-3:])
 
 
-def grid_bounds(X, y, j, seed):
-    """The range of one coefficient over the accepted points of a grid, with no search."""
-    k = X.shape[1]
-    joint = cs.ExactModel(y, X, ranker=Focused(np.eye(k)[j])).fit(rng=seed)
-    # Flipping a tenth of the labels keeps the grid's centre and shape finite under separation.
-    centre, _, hessian = maximum(np.vstack([X] * 10), np.r_[np.tile(y, 9), 1 - y])
-    order = [j, *np.delete(np.arange(k), j)]
-    root = np.zeros((k, k))
-    root[order] = np.linalg.cholesky(np.linalg.inv(hessian / 10)[np.ix_(order, order)])
-    across = np.sinh(np.linspace(-2.6, 2.6, 161 if k == 2 else 35)) * 3
+def overshoot(seed, run, ranker):
+    """How far accepted θ stand past the projection and past the band, in half-widths.
 
-    def accepted(*axes):
-        mesh = np.stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")], axis=1)
-        return mesh[joint.contains(centre + mesh @ root.T)]
+    The θ come from a random walk, which keeps what `contains` accepts and favours the extremes.
+    """
+    res, design, rng = draw(seed, run, ranker)
+    rows = np.vstack(
+        [np.eye(len(design.theta)), new := design.X[rng.permutation(len(design.X))[:3]]]
+    )
+    band = res.get_prediction(new).conf_int(simultaneous=True).to_numpy()
+    bounds = res.conf_int(simultaneous=True).to_numpy()
+    kept = np.array([design.theta, res.firth_params])
+    root = np.linalg.cholesky(
+        np.linalg.inv(Profile(design.X, res.model.sample.y, design.link, 0.5).information)
+    )
+    for _ in range(15):
+        values = kept @ rows.T
+        parents = np.vstack([kept[values.argmin(0)], kept[values.argmax(0)], rng.choice(kept, 10)])
+        sizes = 10 ** rng.uniform(-1.5, 0.5, (400, 1))
+        tried = rng.choice(parents, 400) + sizes * rng.normal(size=(400, len(root))) @ root.T
+        tried = np.vstack([kept, tried])
+        kept = tried[inside] if (inside := res.contains(tried)).any() else kept
+    if not inside.any():
+        return 0.0, 0.0
 
-    def farthest(sign):
-        """Coarse, then fine past the last level accepted, then finer around the best points."""
-        found = accepted(sign * np.linspace(-1, 12, 27), *[across] * (k - 1))
-        levels = sign * ((sign * found[:, 0]).max() + np.linspace(0.02, 1, 50))
-        found = np.vstack([found, accepted(levels, *[across] * (k - 1))])
-        for size in (1.0, 0.4):
-            best = found[np.argsort(-sign * found[:, 0])[:4]]
-            levels = best[0, 0] + sign * size * np.linspace(0.01, 0.4, 15)
-            for point in best:
-                nearby = [
-                    z + size * (0.5 + 0.2 * abs(z)) * np.linspace(-1, 1, 17) for z in point[1:]
-                ]
-                found = np.vstack([found, accepted(levels, *nearby)])
-        return sign * (sign * found[:, 0]).max()
+    def past(values, limits):
+        with np.errstate(all="ignore"):
+            gaps = np.maximum(limits[:, 0] - values.min(axis=0), values.max(axis=0) - limits[:, 1])
+            return np.fmax.reduce(200 * gaps / np.diff(limits)[:, 0], initial=0)
 
-    return centre[j] + root[j, 0] * np.array([farthest(-1), farthest(1)])
-
-
-def shortfalls(n, k, run):
-    """How far each finite bound stops short of the grid's, in half-widths."""
-    X, y = draw(n, k, run)
-    found = cs.ExactModel(y, X).fit(rng=run).conf_int().to_numpy()
-    finite = [j for j in range(k) if np.isfinite(found[j]).all()]
-    grids = {j: grid_bounds(X, y, j, run) for j in finite}
-    return [gap for j, grid in grids.items() for gap in (grid - found[j]) * [-2, 2] / np.ptp(grid)]
+    return past(kept, bounds), past(Design(new, kept.T, design.link).prob().T, band)
 
 
 def area_ratio(n, run):
-    X, y = draw(n, 2, run)
-    beta, best, hessian = maximum(X, y)
-    errors = np.sqrt(np.linalg.inv(hessian).diagonal())
-    axes = beta[:, None] + errors[:, None] * np.linspace(-5, 5, 101)
+    """The joint region's area over the likelihood-ratio region's."""
+    rng = np.random.default_rng([n, 2, run])
+    X = np.column_stack([np.ones(n), rng.normal(size=n)])
+    y = 1.0 * (rng.random(n) < special.expit(X @ [-0.3, 1.0]))
+    top = Profile(X, y)
+    errors = np.sqrt(np.linalg.inv(top.information).diagonal())
+    axes = top.params[:, None] + errors[:, None] * np.linspace(-5, 5, 101)
     scan = cs.ExactModel(y, X).fit(rng=run).scan({"x1": axes[0], "x2": axes[1]})
     thetas = scan.to_frame()[["x1", "x2"]].to_numpy()
     deviances = 2 * np.logaddexp(0, (1 - 2 * y) * (thetas @ X.T)).sum(axis=1)
-    return scan.inside.sum() / (deviances - best <= special.chdtri(2, 0.05)).sum()
+    return scan.inside.sum() / (deviances + 2 * top.height <= stats.chi2.isf(0.05, 2)).sum()
+
+
+def nuisance(runs, args):
+    tails = np.array(runs(delayed(tails_at_a_bound)(args.seed, run) for run in range(args.reps)))
+    tails = tails[~np.isnan(tails)]
+    yield {"bounds": len(tails), "median": np.median(tails)} | {
+        "90th percentile": np.quantile(tails, 0.9),
+        "largest": tails.max(),
+    }
+
+
+def projection(runs, args):
+    for ranker in ("score", "discrepancy"):
+        gaps = np.array(runs(delayed(overshoot)(args.seed, r, ranker) for r in range(args.reps)))
+        for name, column in zip(("intervals", "band"), gaps.T, strict=True):
+            yield {"ranker": ranker, "set": name, "designs": len(column)} | {
+                "passed by over 1%": (column > 1).sum(),
+                "by over 5%": (column > 5).sum(),
+                "most %": column.max(),
+            }
+
+
+def area(runs, args):
+    for n in (30, 100, 500):
+        ratios = runs(delayed(area_ratio)(n, run) for run in range(args.reps))
+        yield {"n": n, "median area ratio": np.median(ratios), "mean": np.mean(ratios)}
 
 
 if __name__ == "__main__":
-    args = options(__doc__, reps=30)
-    if args.only in "bounds":
-        rows = []
-        for n, k in [(15, 2), (15, 3), (40, 2), (40, 3), (150, 2), (150, 3)]:
-            runs = Parallel(args.jobs)(delayed(shortfalls)(n, k, run) for run in range(args.reps))
-            gaps = 100 * np.concatenate(runs)
-            rows.append(
-                {
-                    "n": n,
-                    "parameters": k,
-                    "bounds": len(gaps),
-                    "median shortfall %": np.median(gaps),
-                }
-                | {"worst shortfall %": gaps.max(), "short by over 5%": int((gaps > 5).sum())}
-                | {"most past the grid %": -gaps.min()}
-            )
-        show(rows, 2)
-    if args.only in "area":
-        rows = []
-        for n in (30, 100, 500):
-            ratios = Parallel(args.jobs)(
-                delayed(area_ratio)(n, run) for run in range(4 * args.reps)
-            )
-            rows.append({"n": n, "median area ratio": np.median(ratios), "mean": np.mean(ratios)})
-        show(rows)
+    args = options(__doc__, reps=90)
+    for part in (nuisance, projection, area):
+        if args.only in part.__name__:
+            show(part(Parallel(args.jobs), args))

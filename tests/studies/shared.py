@@ -3,7 +3,6 @@
 import argparse
 
 import numpy as np
-import pandas as pd
 
 
 def options(description, reps):
@@ -11,16 +10,16 @@ def options(description, reps):
     parser.add_argument("--reps", type=int, default=reps, help="runs a cell")
     parser.add_argument("--jobs", type=int, default=-1, help="joblib workers")
     parser.add_argument("--only", default="", help="run only the parts whose name holds this")
+    parser.add_argument("--seed", type=int, default=0, help="which problems, where they are random")
     return parser.parse_args()
 
 
 def show(rows, digits=3):
-    """Print a list of dicts as a Markdown table."""
-    table = pd.DataFrame(list(rows)).map(
-        lambda v: f"{v:.{digits}g}" if isinstance(v, float) else str(v)
-    )
-    for cells in [table.columns, ["---"] * table.shape[1], *table.to_numpy()]:
-        print("| " + " | ".join(cells) + " |")
+    """Print dicts as the rows of a Markdown table, each as soon as it is ready."""
+    for count, row in enumerate(rows):
+        cells = [f"{v:.{digits}g}" if isinstance(v, float) else str(v) for v in row.values()]
+        for line in [cells] if count else [row, ["---"] * len(row), cells]:
+            print("| " + " | ".join(line) + " |", flush=True)
     print(flush=True)
 
 

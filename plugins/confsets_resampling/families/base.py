@@ -70,13 +70,12 @@ class ParametricFamily(Family, ABC):
         low, high = self.bounds(X)
         typical = np.abs(self.start(X))
         steps = 1e-6 * np.maximum(np.abs(thetas), np.where(typical > 0, typical, 1e-3))
-        slopes = np.empty((len(thetas), len(X), thetas.shape[1]))
-        for j, unit in enumerate(np.eye(thetas.shape[1])):
-            above = np.minimum(thetas + steps * unit, high)
-            below = np.maximum(thetas - steps * unit, low)
-            run = (above - below)[:, j, None]
-            slopes[:, :, j] = (self.prob(above, X) - self.prob(below, X)) / run
-        return slopes
+        count, k = thetas.shape
+        # Axes: below and above; the parameter that moves; the candidate; its parameters.
+        ends = np.clip(thetas + np.multiply.outer([-1, 1], np.eye(k)[:, None] * steps), low, high)
+        below, above = np.reshape(self.prob(ends.reshape(-1, k), X), (2, k, count, len(X)))
+        runs = (ends[1] - ends[0]).sum(axis=2, keepdims=True)
+        return np.moveaxis((above - below) / runs, 0, 2)
 
     def sufficient(self, X: Array) -> Array | None:
         """(n, k) columns in which the log-odds are linear for every θ, if there are such."""

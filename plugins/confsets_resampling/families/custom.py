@@ -10,15 +10,15 @@ from confsets.errors import OptionError, PluginError, choice
 from confsets.toolkit import Array, number
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
 
-# So many candidates of a batch are also worked out alone, to show that the formula broadcast.
-CHECKED = 4
+# These candidates of a batch are also worked out alone, to show that the formula broadcast.
+CHECKED = [0, -1]
 
 
 def _per_row(values: Any, X: Array, what: str) -> Array:
     result = np.asarray(values, dtype=float)
     if result.shape not in ((), (len(X),), (len(X), 1)):
         raise PluginError(f"{what} must map (n, d) inputs to shape (n,); got {result.shape}.")
-    return np.broadcast_to(result.ravel(), len(X))
+    return result.ravel() if result.ndim else np.full(len(X), result)
 
 
 class Basis(IndexFamily):
@@ -85,13 +85,12 @@ class Custom(ParametricFamily):
         return np.fmax(low, -np.inf), np.fmin(high, np.inf)
 
     def prob(self, thetas: Array, X: Array) -> Array:
-        if len(thetas) > 3 * CHECKED:
+        if len(thetas) > 2 * len(CHECKED):
             # Most formulas broadcast, and then take all the candidates in one call.
-            checked = np.linspace(0, len(thetas) - 1, CHECKED).astype(int)
             with suppress(Exception):
                 prob = np.array(self.function(thetas.T[:, :, None].copy(), X), dtype=float)
                 if prob.shape == (len(thetas), len(X)) and np.array_equal(
-                    prob[checked], self._one_by_one(thetas[checked], X), equal_nan=True
+                    prob[CHECKED], self._one_by_one(thetas[CHECKED], X), equal_nan=True
                 ):
                     return prob
         return self._one_by_one(thetas, X)

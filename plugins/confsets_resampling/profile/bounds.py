@@ -62,7 +62,9 @@ class Ray:
             int(side > 0)
         ]
         self._room = side * (self._limit - self.origin)
-        self._far = min(FAR * self._error / objective.precision, self._room)
+        # A rival peak may lie far out on a ridge, where its own error means nothing.
+        unit = observed.errors(quantity, observed.peaks[0])[0]
+        self._far = min(FAR * unit / objective.precision, self._room)
         self._fit, self._search = cache(self._fit_at), cache(self._search_at)
 
     def _fit_at(self, distance: float) -> NullFit | None:

@@ -62,15 +62,15 @@ class ProfileTest:
         self.gamma = min(GAMMA_SHARE / m, MOST_GAMMA)
         self.budget = Budget.of(observed.events.size, observed.peaks.shape[1], max(m, LEAST_M))
 
-    def _nuisance(self, fit: NullFit) -> NuisanceSet:
+    def nuisance(self, fit: NullFit) -> NuisanceSet:
         return NuisanceSet(fit.null, fit.centre, self.observed.events[0], self.gamma)
 
     def search(self, fit: NullFit) -> Tail:
         """The worst tail; that at the centre, if no other is larger by more than its error."""
         if self.enumeration:
-            return self._nuisance(fit).search(ExactTails(self.enumeration, fit), THOROUGH)[1]
+            return self.nuisance(fit).search(ExactTails(self.enumeration, fit), THOROUGH)[1]
         pilots = partial(self._simulate, fit, self.budget.pilot, 0, "nuisance search")
-        central, worst = self._nuisance(fit).search(pilots, self.budget.effort)
+        central, worst = self.nuisance(fit).search(pilots, self.budget.effort)
         gain = worst.probability - central.probability
         return (
             worst if gain > max(np.hypot(central.error, worst.error), self.gamma / 10) else central
@@ -83,7 +83,7 @@ class ProfileTest:
 
     def final(self, fit: NullFit, shift: Array) -> Tail:
         """The larger of the tails at the centre and at that shift from it, from the user's seed."""
-        points = [fit.centre, self._nuisance(fit).like(shift)] if shift.any() else [fit.centre]
+        points = [fit.centre, self.nuisance(fit).like(shift)] if shift.any() else [fit.centre]
         # Tilts along a few axes help a joint test less, so it needs more sets.
         sets = self.budget.sets * min(len(fit.null.target), 5)
         tails = self._simulate(fit, sets, self._seed, "refits", np.array(points))

@@ -18,7 +18,10 @@ from confsets_resampling.profile.simulation import BLOCK_ENTRIES
 from confsets_resampling.profile.tail import Tail
 from confsets_resampling.profile.tangent import Tangent
 
-LEVEL, SETS = 0.05, 1000
+# Variation that the test misses costs coverage, and a false alarm only width. At 0.05, intervals
+# for beta-binomial counts covered 92.9%; at this level, 94.0%; with no test, 94.9%.
+LEVEL = 0.15
+SETS = 1000
 EFFORT = Effort(rays=2, stops=1, rounds=0)
 # Pearson's χ² moves with a fit's error at first order, so these fits are finer than a ratio's.
 TOLERANCE = 1e-8

@@ -13,6 +13,8 @@ from confsets_resampling.profile.tail import Tail
 
 # Up to m times so many outcomes, and outcomes times cells, a list is about as quick as simulating.
 OUTCOMES, ENTRIES = 70, 600
+# A family with no compiled link takes about this many times as long to refit.
+UNCOMPILED = 10
 # Past this m, the memory of a longer list would outweigh its gain.
 MOST_M = 4000
 # Outcomes that together are less likely than this are not refitted, and count as extreme.
@@ -38,6 +40,7 @@ def list_outcomes(cells: Cells, m: int) -> Outcomes | None:
     from scipy.special import gammaln
 
     most = min(m, MOST_M) * min(OUTCOMES, ENTRIES / len(cells.trials))
+    most /= 1 if cells.model.family.saturates else UNCOMPILED
     if cells.trials.sum() >= most:
         return None
     columns = cells.model.family.sufficient(cells.model.X)
@@ -94,8 +97,8 @@ class ExactTails:
         masses += outcomes.log_counts
         likely = np.flatnonzero(masses.max(axis=0) > np.log(NEGLIGIBLE / len(events)))
         if len(new := likely[np.isinf(ratios[likely])]):
-            # A nonlinear family's free fit is looked for from the null surface too.
-            free = None if fit.observed.nonlinear else self._enumeration.free[new]
+            # Among several tops, the free one is looked for from the null surface too.
+            free = None if law.objective.rugged else self._enumeration.free[new]
             ratios[new] = fit.ratios(events[new], points[masses[:, new].argmax(axis=0)], free)
         masses, ratios = np.exp(masses[:, likely]), ratios[likely]
         extreme = ~(ratios < fit.threshold)

@@ -14,6 +14,9 @@ MOST_STEPS = 100
 PLAIN_STEPS = 3
 # A step is kept if it gains this share of what its slope promises (Armijo's rule).
 ENOUGH = 0.05
+# On a ridge that runs to infinity the promise stays large. So after this many steps, a set also
+# stops when it gains less than this share of the tolerance.
+PATIENCE, STALLED = 8, 0.01
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ def _advance(
             slopes[g] *= share
             for a in range(k):
                 steps[g, a] *= share
-            going[j] = slopes[g] > 1e-11
+            going[j] = slopes[g] > max(1e-11, STALLED * tolerance * (step >= PATIENCE))
             continue
 
         # The inverse information within the surface.
@@ -135,6 +138,8 @@ def _advance(
         for a in range(k):
             steps[g, a] += ahead * moved[a]
             slope += steps[g, a] * gradients[g, a]
+        if step >= PATIENCE and gain < STALLED * tolerance < STALLED * slope:
+            slope = 0.0
         heights[g], slopes[g] = reached[j], slope if slope > 0 else 0.0
         going[j] = slope > tolerance
     return going

@@ -47,16 +47,17 @@ class NuisanceSet:
             for_event @ self._events + for_other @ (objective.model.sizes - self._events)
         )
 
-    def _points(self, moves: Array) -> Array:
+    def at(self, moves: Array) -> Array:
+        """The points that these moves from the centre, in standard errors, lead to."""
         return self._null.along(self.centre, moves @ self._axes.T)
 
-    def _within(self, moves: Array) -> Array:
+    def within(self, moves: Array) -> Array:
         """The moves from the centre, each cut short where it leaves the set."""
         moves = moves * (REACH / np.linalg.norm(moves, axis=1, keepdims=True).clip(REACH))
         shares = np.zeros((len(moves), 1))
         for step in 0.5 ** np.arange(BISECTIONS):
             tried = np.minimum(shares + step, 1)
-            inside = np.asarray(self._logliks(self._points(tried * moves)) >= self._lowest)
+            inside = np.asarray(self._logliks(self.at(tried * moves)) >= self._lowest)
             shares[inside] = tried[inside]
         return np.asarray(shares * moves)
 
@@ -67,7 +68,7 @@ class NuisanceSet:
 
     def like(self, shift: Array) -> Array:
         """The point that stands to the centre as `shift` did to a nearby null's."""
-        point = self._points(self._within(self._move(shift)[None]))[0]
+        point = self.at(self.within(self._move(shift)[None]))[0]
         return point if np.isfinite(point).all() else self.centre
 
     def _rays(self, count: int) -> Array:
@@ -84,7 +85,7 @@ class NuisanceSet:
         moves = np.zeros((1, self.dimension))
         if self.dimension:
             rays = self._rays(effort.rays)
-            ends = self._within(REACH * np.vstack([rays, -rays]))
+            ends = self.within(REACH * np.vstack([rays, -rays]))
             stops = effort.stops * max(effort.rays // len(rays), 1)
             moves = np.vstack([moves, *(ends * share for share in np.arange(1, stops + 1) / stops)])
         found = self._visit(tails, moves)
@@ -93,13 +94,13 @@ class NuisanceSet:
             move, best = max(found, key=lambda pair: pair[1].probability)
             uphill = _units((best.drift @ self._tangent.nuisance)[None])
             lengths = length * np.geomspace(2, 0.125, effort.stops)[:, None]
-            found += self._visit(tails, self._within(move + lengths * uphill))
+            found += self._visit(tails, self.within(move + lengths * uphill))
         return central, max((tail for _, tail in found), key=lambda tail: tail.probability)
 
     def _visit(
         self, tails: Callable[[Array], list[Tail]], moves: Array
     ) -> list[tuple[Array, Tail]]:
-        points = np.where(moves.any(axis=1, keepdims=True), self._points(moves), self.centre)
+        points = np.where(moves.any(axis=1, keepdims=True), self.at(moves), self.centre)
         admitted = np.flatnonzero(np.isfinite(self._logliks(points)))
         return (
             list(zip(moves[admitted], tails(points[admitted]), strict=True))

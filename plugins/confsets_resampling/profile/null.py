@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -98,26 +99,33 @@ class Null:
 
     def retract(self, points: Array) -> Array:
         """The points moved onto the surface, within the family's bounds; NaN where that fails."""
-        objective = self.objective
+        objective, missed = self.objective, np.arange(len(points))
+        points = np.array(objective.confine(points))
         for _ in range(CORRECTIONS):
-            points = objective.confine(points)
+            near = points[missed]
             with np.errstate(all="ignore"):
-                gaps = self.target - self.quantity.values(points @ objective.basis.T)
-                moves = (_right_inverse(self.normals(points) @ self.root) @ gaps[:, :, None])[
-                    ..., 0
-                ]
-                points = points + moves @ self.root.T
-                missed = ~((moves**2).sum(axis=1) < MISS**2)
-            confined = objective.confine(points)
-            if not missed.any() or (self.quantity.linear and confined is points):
-                return confined
-        return np.asarray(np.where(missed[:, None], np.nan, confined))
+                gaps = self.target - self.quantity.values(near @ objective.basis.T)
+                moves = (_right_inverse(self.normals(near) @ self.root) @ gaps[:, :, None])[..., 0]
+                moved, lengths = near + moves @ self.root.T, (moves**2).sum(axis=1)
+            points[missed] = confined = objective.confine(moved)
+            missed = missed[lengths >= MISS**2]  # a NaN has failed for good
+            if not len(missed) or (self.quantity.linear and confined is moved):
+                return points
+        points[missed] = np.nan
+        return points
 
     def along(self, points: Array, steps: Array) -> Array:
         """Where steps that are tangent to the surface lead."""
-        moved = points + steps
-        flat = self.quantity.linear and self.objective.confine(moved) is moved
-        return moved if flat else self.retract(moved)
+        if not self.quantity.linear:
+            return self.retract(points + steps)
+        # Where the information is all but singular, rounding turns a step off the surface.
+        moved = points + steps - steps @ self._across @ self._across.T
+        return moved if self.objective.confine(moved) is moved else self.retract(moved)
+
+    @cached_property
+    def _across(self) -> Array:
+        """Orthonormal columns at right angles to a flat surface."""
+        return np.linalg.qr(self.normals(self.root)[0].T)[0]
 
 
 def _right_inverse(matrices: Array) -> Array:

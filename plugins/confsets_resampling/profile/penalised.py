@@ -30,9 +30,12 @@ class Penalised(ABC):
     ----------
     precision : float
         At most 1; a climb's tolerance is multiplied by it.
+    rugged : bool
+        Whether a set is apt to have several tops, so that it needs several starts.
     """
 
     basis: Array
+    rugged: bool
     precision = 1.0
 
     def __init__(self, model: Candidate) -> None:
@@ -109,6 +112,7 @@ class Jeffreys(Penalised):
 
         damping = (FAR / distance)[:, None]
         self._far = np.flatnonzero(distance > FAR)
+        self.rugged = bool(len(self._far))
         self._damped = PairProducts(self._columns * damping)
         self._rest = PairProducts((self._columns * np.sqrt(1 - damping**2))[self._far])
 
@@ -148,6 +152,7 @@ class Augmented(Penalised):
         self.basis, total = np.eye(len(model.theta)), model.sizes.sum()
         self._added, self._margin = model.sizes * len(self.basis) / (2 * total), self.MARGIN / total
         self._low, self._high = model.family.bounds(model.X)
+        self.rugged = not isinstance(model.family, IndexFamily)
 
     def confine(self, points: Array) -> Array:
         return np.asarray(np.clip(points, self._low, self._high))

@@ -24,7 +24,10 @@ TIE = 1e-6
 SAME_PEAK = 0.01
 # A null fit is approached in stages. The first is this many standard errors long.
 FIRST_STAGE, MOST_STAGES = 6.0, 60
-# A nonlinear family's null fit is also climbed from the highest few of many scattered points.
+# In a nonlinear family, a stage that leaves a plausible fit and raises the ratio by more than this
+# may have stepped off a bending ridge, and is shortened, though not below this share of the way.
+LEAP, SHORTEST_STAGE = 10.0, 1e-9
+# Such a family's null fit is also climbed from the highest few of many scattered points.
 SCATTERED, CLIMBED = 200, 3
 
 
@@ -62,8 +65,7 @@ class Observed:
         shifts = (points[:, None] - points) @ law.objective.root_information(points[0]).T
         repeated = np.tril(np.linalg.norm(shifts, axis=2) < SAME_PEAK, -1).any(axis=1)
         self.peaks, self.height = points[~repeated], float(tops.heights.max())
-        model = law.objective.model
-        self.nonlinear = not isinstance(model.family, IndexFamily)
+        self._nonlinear = not isinstance(law.objective.model.family, IndexFamily)
         self.scale = float(np.squeeze(law.scales(self.events, self.peaks[:1])))
 
     def root(self, point: Array) -> Array:
@@ -82,7 +84,7 @@ class Observed:
     def under(self, quantity: Quantity, target: Array) -> "NullFit | None":
         """The fit at which `quantity` equals `target`; None if the family has no such θ."""
         fits = [self._approach(quantity, target, peak) for peak in self.peaks]
-        if self.nonlinear:
+        if self._nonlinear:
             fits.append(self._from_afar(quantity, target))
         return min(filter(None, fits), key=lambda fit: round(fit.ratio, 7), default=None)
 
@@ -96,18 +98,19 @@ class Observed:
     def _approach(self, quantity: Quantity, target: Array, point: Array) -> "NullFit | None":
         start, root = self.value(quantity, point), self.root(point)
         distance = np.max(abs(target - start) / (self.errors(quantity, point) + 1e-300))
-        done, stage = 0.0, FIRST_STAGE / max(distance, 1)
+        ratio, done, stage = 0.0, 0.0, FIRST_STAGE / max(distance, 1)
         for _ in range(MOST_STAGES):
             last = done + stage >= 1
             goal = target if last else start + (done + stage) * (target - start)
             null = Null(self.law.objective, quantity, goal, root)
             fit = self._fit(null, null.retract(point[None]), FINE if last else ROUGH)
-            if not fit:
+            wary = self._nonlinear and ratio < 2 * LEAP and stage > SHORTEST_STAGE
+            if not fit or (wary and fit.ratio > ratio + LEAP):
                 stage = min(stage, 1 - done) / 3
             elif last:
                 return fit
             else:
-                done, stage, point = done + stage, 3 * stage, fit.centre
+                ratio, done, stage, point = fit.ratio, done + stage, 3 * stage, fit.centre
                 root = self.root(point)
         return None
 
@@ -153,7 +156,7 @@ class NullFit:
         """
         law, starts = self.observed.law, [self.centre]
         objective = law.objective
-        if self.observed.nonlinear and (sources != self.centre).any():
+        if objective.rugged and (sources != self.centre).any():
             starts.append(sources)
         held = best_tops(law, events, starts, ROUGH, self.null)
         if free is None:
