@@ -25,7 +25,7 @@ class Design:
 def plain(rng, n, d):
     """Normal and 0/1 inputs."""
     X = rng.normal(size=(n, d))
-    return np.where(rng.random(d) < 0.35, X > rng.uniform(0, 0.8, d), X)
+    return np.where(rng.random(d) < 0.35, rng.uniform(0, 0.8, d) < X, X)
 
 
 def skewed(rng, n, d):

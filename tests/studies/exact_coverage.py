@@ -14,7 +14,7 @@ MORE_TESTS = 8
 
 
 def draw(kind, seed, run):
-    """A design, its labels, its fit, and the coefficient under study: half the time the first slope."""
+    """A design, its labels, its fit and a coefficient, which is most often the first slope."""
     rng = np.random.default_rng([seed, list(KINDS).index(kind), run])
     design = random_design(kind, rng)
     y = design.draw(rng)

@@ -21,7 +21,7 @@ REDRAWS = 50
 
 
 def regression(frame, rng):
-    """A two-valued column as the response, and up to five others as inputs; None if there are none."""
+    """A two-valued column as the response, and up to five others as inputs, or None."""
     frame = frame.drop(columns="rownames", errors="ignore")
     frame = frame.loc[:, frame.notna().mean() > 0.9].dropna()
     levels = frame.nunique()

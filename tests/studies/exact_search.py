@@ -26,7 +26,7 @@ def tails_at_a_bound(seed, run):
     k, refits = len(design.theta), res._rank_set.refits
     j = rng.integers(k)
     quantity = Combinations(np.eye(k)[[j]])
-    bound = refits.bound(quantity, rng.choice([-1, 1]), 0.05).value
+    bound = refits.bound(quantity, (-1) ** run, 0.05).value
     if np.isinf(bound):
         return np.nan
     test = refits.binomial

@@ -12,6 +12,8 @@ Objective = Callable[[Array], Array]
 
 BROOD = 10
 ELITE = 3
+# Roaming ends after so many rounds in a row that add less than this share to the reach.
+IDLE_ROUNDS, GAIN, MOST_ROUNDS = 3, 0.003, 60
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,27 @@ def climb(
         sizes = np.exp(rng.uniform(np.log(0.01), np.log(0.4), (len(parents), 1)))
         leads = (best[0] - parents) @ heading + length * 0.1 * rng.random(len(parents)) ** 3
         record.test(parents + width * sizes * sideways(len(parents)) + leads[:, None] * heading)
+    _roam(record, rng)
     return record.best(len(record.points))
+
+
+def _roam(record: Record, rng: np.random.Generator) -> None:
+    """Leap from accepted points at every scale, for as long as that leads further.
+
+    A region can have a thin arm or an island, which steps along its edge do not find.
+    """
+    idle, count = 0, 6 * BROOD
+    for _ in progress(range(MOST_ROUNDS), "searching"):
+        before, ranked = record.values.max(), record.best(len(record.points))
+        if idle == IDLE_ROUNDS or np.linalg.norm(ranked[0]) >= FAR:
+            return
+        parents = ranked[(len(ranked) * rng.random(count) ** 6).astype(int)]
+        sizes = 10 ** rng.uniform(-2, 0, (count, 1))
+        noise = rng.standard_normal(parents.shape) / np.sqrt(parents.shape[1])
+        leaps = noise * np.linalg.norm(parents, axis=1, keepdims=True).clip(1)
+        record.test(parents + sizes * (leaps + parents * rng.random((count, 1))))
+        gained = record.values.max() - before > GAIN * (before - record.values[0])
+        idle = 0 if gained else idle + 1
 
 
 def _select(record: Record, broods: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from confsets.toolkit import Array
-from confsets_resampling.profile.calibrated import Estimated, ProfileTest
+from confsets_resampling.profile.calibrated import BOUND_ERROR, Estimated, ProfileTest
 from confsets_resampling.profile.crossing import Crossing, cross
 from confsets_resampling.profile.null import Quantity
 from confsets_resampling.profile.ratio import NullFit
@@ -130,7 +130,8 @@ class Ray:
 
     def _simulated(self, start: Crossing) -> tuple[Crossing, float]:
         """Pilots find the place and its worst nuisance; the seed's own sets then settle it."""
-        shift, error = np.zeros(1), 0.0
+        shift, error, growth = np.zeros(1), 0.0, 1.0
+        density = np.sqrt(2 / np.pi) * np.exp(-(_z(self._alpha) ** 2) / 2)
 
         def piloted(distance: float) -> float:
             nonlocal shift
@@ -141,13 +142,15 @@ class Ray:
         def settled(distance: float) -> float:
             nonlocal error
             fit = self._fit(distance)
-            tail = self._test.final(fit, shift) if fit else None
-            error = tail.error if tail else error
+            tail = self._test.final(fit, shift, growth) if fit else None
+            error = tail.error / density if tail else error
             return self._excess(tail)
 
         near = cross(piloted, start, self._far, SETTLED, 10 * SIMULATED_WIDTH)
         if near.distance == np.inf:
             return near, 0.0
         found = cross(settled, near, self._far, SETTLED, SIMULATED_WIDTH)
-        density = np.sqrt(2 / np.pi) * np.exp(-(_z(self._alpha) ** 2) / 2)
-        return found, error / (density * found.slope)
+        growth = self._test.growth(error / found.slope, BOUND_ERROR * found.distance)
+        if growth > 1:
+            found = cross(settled, found, self._far, SETTLED / 2, SIMULATED_WIDTH)
+        return found, error / found.slope

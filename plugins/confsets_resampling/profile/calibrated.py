@@ -19,6 +19,11 @@ from confsets_resampling.profile.tail import Tail
 GAMMA_SHARE, MOST_GAMMA = 0.1, 1e-4
 # A smaller m would leave the pilots blind.
 LEAST_M = 100
+# At m = 1000, the Monte Carlo errors aimed at: a bound's as a share of its distance from the peak,
+# and a p-value's as a share of itself, or of USUAL_ALPHA if that is more.
+BOUND_ERROR, PVALUE_ERROR, USUAL_ALPHA = 0.007, 0.03, 0.05
+# A sample that misses its aim is drawn again, at most this many times as large.
+MOST_GROWTH = 12.0
 THOROUGH = Effort(rays=6, stops=3, rounds=4)
 
 
@@ -60,6 +65,7 @@ class ProfileTest:
         self.observed, self._seed = observed, seed
         self.enumeration = outcomes and Enumeration(observed, outcomes)
         self.gamma = min(GAMMA_SHARE / m, MOST_GAMMA)
+        self._laxity = np.sqrt(1000 / m)
         self.budget = Budget.of(observed.events.size, observed.peaks.shape[1], max(m, LEAST_M))
 
     def nuisance(self, fit: NullFit) -> NuisanceSet:
@@ -81,11 +87,16 @@ class ProfileTest:
     ) -> list[Tail]:
         return [simulate(fit, point, sets, seeds.stream(seed, purpose)) for point in points]
 
-    def final(self, fit: NullFit, shift: Array) -> Tail:
+    def growth(self, error: float, aim: float) -> float:
+        """How many times as large a sample must be for this error to meet its aim; 1 if it does."""
+        excess = error / (aim * self._laxity)
+        return float(min(1.25 * excess**2, MOST_GROWTH)) if excess > 1 else 1.0
+
+    def final(self, fit: NullFit, shift: Array, growth: float = 1.0) -> Tail:
         """The larger of the tails at the centre and at that shift from it, from the user's seed."""
         points = [fit.centre, self.nuisance(fit).like(shift)] if shift.any() else [fit.centre]
         # Tilts along a few axes help a joint test less, so it needs more sets.
-        sets = self.budget.sets * min(len(fit.null.target), 5)
+        sets = round(growth * self.budget.sets * min(len(fit.null.target), 5))
         tails = self._simulate(fit, sets, self._seed, "refits", np.array(points))
         return max(tails, key=lambda tail: tail.probability)
 
@@ -97,5 +108,8 @@ class ProfileTest:
         spread = 5 * tail.error + self.gamma / 10
         decided = alpha is not None and abs(self.gamma + tail.probability - alpha) > spread
         if not (self.enumeration or decided or tail.probability + spread < self.gamma):
-            tail = self.final(fit, tail.point - fit.centre)
+            shift = tail.point - fit.centre
+            tail = self.final(fit, shift)
+            growth = self.growth(tail.error, PVALUE_ERROR * max(tail.probability, USUAL_ALPHA))
+            tail = self.final(fit, shift, growth) if growth > 1 else tail
         return Estimated(min(self.gamma + tail.probability, 1.0), tail.error)
