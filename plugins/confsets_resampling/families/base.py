@@ -75,7 +75,7 @@ class ParametricFamily(Family, ABC):
         ends = np.clip(thetas + np.multiply.outer([-1, 1], np.eye(k)[:, None] * steps), low, high)
         below, above = np.reshape(self.prob(ends.reshape(-1, k), X), (2, k, count, len(X)))
         runs = (ends[1] - ends[0]).sum(axis=2, keepdims=True)
-        return np.moveaxis((above - below) / runs, 0, 2)
+        return np.asarray(np.moveaxis((above - below) / runs, 0, 2))
 
     def sufficient(self, X: Array) -> Array | None:
         """(n, k) columns in which the log-odds are linear for every θ, if there are such."""

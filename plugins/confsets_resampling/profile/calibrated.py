@@ -21,7 +21,7 @@ GAMMA_SHARE, MOST_GAMMA = 0.1, 1e-4
 LEAST_M = 100
 # At m = 1000, the Monte Carlo errors aimed at: a bound's as a share of its distance from the peak,
 # and a p-value's as a share of itself, or of USUAL_ALPHA if that is more.
-BOUND_ERROR, PVALUE_ERROR, USUAL_ALPHA = 0.007, 0.03, 0.05
+BOUND_ERROR, PVALUE_ERROR, USUAL_ALPHA = 0.008, 0.032, 0.05
 # A sample that misses its aim is drawn again, at most this many times as large.
 MOST_GROWTH = 12.0
 THOROUGH = Effort(rays=6, stops=3, rounds=4)
@@ -40,10 +40,10 @@ class Budget:
         """Small designs get more: their sets are cheap, and their tails vary most."""
         work = rows * (k * k + 30)  # a refit's multiplications, and the link's cost in those
         if work < 5_000:
-            return cls(8 * m, m, Effort(rays=2, stops=1, rounds=2))
+            return cls(4 * m, m, Effort(rays=2, stops=1, rounds=2))
         if work < 50_000:
-            return cls(4 * m, m // 2, Effort(rays=2, stops=1, rounds=1))
-        return cls(3 * m, m // 5, Effort(rays=1, stops=1, rounds=0))
+            return cls(5 * m // 2, 2 * m // 5, Effort(rays=2, stops=1, rounds=1))
+        return cls(5 * m // 2, m // 5, Effort(rays=1, stops=1, rounds=0))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from confsets_resampling.profile.link_table import look_up, tabulate
 # A value is far if it is this many times further from its column's median than three quarters of
 # the others are: 4.6 standard deviations of a normal input.
 FAR = 4.0
+# A row further than this can still raise a second top.
+RUGGED = 8.0
 # Newton's steps cannot see past a row further than this, so it is scored as if it were here.
 FARTHEST = 1e6
 # Sets are evaluated in groups of about this many entries, which stay in the cache, but of no fewer
@@ -112,7 +114,7 @@ class Jeffreys(Penalised):
 
         damping = (FAR / distance)[:, None]
         self._far = np.flatnonzero(distance > FAR)
-        self.rugged = bool(len(self._far))
+        self.rugged = bool(distance.max() > RUGGED)
         self._damped = PairProducts(self._columns * damping)
         self._rest = PairProducts((self._columns * np.sqrt(1 - damping**2))[self._far])
 

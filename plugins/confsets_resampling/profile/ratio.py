@@ -141,12 +141,12 @@ class NullFit:
         return self.ratio - TIE * (1 + self.ratio)
 
     @cached_property
-    def _starts(self) -> list[Array]:
-        """The centre; and the peaks too, if a climb from there may miss the highest."""
+    def _peaks(self) -> list[Array]:
+        """The observed peaks as further starts, if a climb from the centre misses the highest."""
         observed = self.observed
         reached = best_tops(observed.law, observed.events, [self.centre], MIDDLING).heights[0]
         plain = len(observed.peaks) == 1 and reached > observed.height - ROUGH / 4
-        return [self.centre] if plain else [self.centre, *observed.peaks]
+        return [] if plain else list(observed.peaks)
 
     def ratios(self, events: Array, sources: Array, free: Tops | None = None) -> Array:
         """Each set's ratio, from its own two fits.
@@ -154,13 +154,13 @@ class NullFit:
         `sources` are points of the surface at which the sets are likely, and `free` the free fits
         if they are known.
         """
-        law, starts = self.observed.law, [self.centre]
+        law, starts = self.observed.law, [sources]
         objective = law.objective
         if objective.rugged and (sources != self.centre).any():
-            starts.append(sources)
+            starts.append(self.centre)
         held = best_tops(law, events, starts, ROUGH, self.null)
         if free is None:
-            free = best_tops(law, events, [*self._starts, *starts[1:]], ROUGH)
+            free = best_tops(law, events, [*starts, *self._peaks], ROUGH)
         scales = np.broadcast_to(law.scales(events, free.points), len(events)).copy()
         for tolerance in MIDDLING, FINE:
             gaps = 2 * (free.heights - held.heights) - scales * self.threshold

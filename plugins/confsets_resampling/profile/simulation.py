@@ -17,9 +17,13 @@ PLAIN_EVERY = 5
 # A tilt to a larger ratio would only refine a p-value that is far below its floor.
 LARGEST_TILT = 20.0
 # So many sets are refitted whatever their one-step ratios, to learn how far off those can be.
-PROBES = 48
-# A set is refitted if it is within this many times the largest such gap of the threshold.
-MARGIN = 1.5
+PROBES = 64
+# The range of those gaps is widened each way by this share, and a set within it is refitted.
+MARGIN = 0.3
+# Gaps count where the root of either ratio is this near the threshold's, or they lie either side.
+NEAR = 1.0
+# Until a tail has shown so many gaps, any as large as that is taken to be possible.
+FEWEST_GAPS = 12
 BLOCK_ENTRIES = 2**21
 
 
@@ -69,18 +73,38 @@ class Screen:
         self._fit, self._weights, self._point = fit, tangent.tested, point
         pull = fit.observed.law.objective(point[None], tangent.means[None])[1][0]
         self._shift = pull @ tangent.tested_axes - tangent.means @ tangent.tested
-        self._gap, self._refitted = 0.0, 0
+        self._refitted, self._counts = 0, np.zeros(2, dtype=int)
+        # The least and the most by which the root of a ratio passed its guess, in each tail.
+        self._least, self._most = np.full(2, np.inf), np.full(2, -np.inf)
 
     def extreme(self, events: Array) -> Array:
         """Which sets have a ratio as large as the observed one."""
-        fit = self._fit
-        guesses = np.linalg.norm(events @ self._weights + self._shift, axis=1)
-        distances = guesses - np.sqrt(fit.ratio)
-        extreme, waiting = distances > 0, np.ones(len(events), dtype=bool)
+        fit, scores = self._fit, events @ self._weights + self._shift
+        tails, edge = (scores[:, 0] > 0).astype(int), np.sqrt(fit.ratio)
+        needed = edge - np.linalg.norm(scores, axis=1)
+        extreme, waiting = np.zeros(len(events), dtype=bool), np.ones(len(events), dtype=bool)
         chosen = np.arange(len(events)) < PROBES - self._refitted
-        while (chosen := waiting & (chosen | ~(abs(distances) > MARGIN * self._gap))).any():
-            ratios = fit.ratios(events[chosen], self._point)
-            extreme[chosen], waiting[chosen] = ~(ratios < fit.threshold), False
-            self._gap = np.max(abs(np.sqrt(ratios) - guesses[chosen]), initial=self._gap)
-            self._refitted += len(ratios)
-        return np.asarray(extreme)
+        while True:
+            if chosen.any():
+                ratios = fit.ratios(events[chosen], self._point)
+                extreme[chosen], waiting[chosen] = ~(ratios < fit.threshold), False
+                self._learn(tails[chosen], needed[chosen], np.sqrt(ratios) - edge)
+            above, below = self._sure(tails, needed)
+            if not (chosen := waiting & ~above & ~below).any():
+                return np.where(waiting, above, extreme)
+
+    def _learn(self, tails: Array, needed: Array, past: Array) -> None:
+        telling = (abs(needed) < NEAR) | (abs(past) < NEAR) | (needed * past > 0)
+        gaps = (needed + past)[telling]
+        np.fmin.at(self._least, tails[telling], gaps)
+        np.fmax.at(self._most, tails[telling], gaps)
+        self._counts += np.bincount(tails[telling], minlength=2)
+        self._refitted += len(tails)
+
+    def _sure(self, tails: Array, needed: Array) -> tuple[Array, Array]:
+        """Which sets are surely extreme, and which surely not, given the gap that each needs."""
+        known = self._counts >= FEWEST_GAPS
+        margins = MARGIN * np.where(known, self._most - self._least, 0)
+        least = np.where(known, self._least - margins, np.minimum(self._least, 0) - NEAR)
+        most = np.where(known, self._most + margins, np.maximum(self._most, 0) + NEAR)
+        return needed < least[tails], needed > most[tails]
