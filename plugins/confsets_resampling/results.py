@@ -18,6 +18,7 @@ from confsets.toolkit import Array, number
 from confsets_resampling.diagnostics import MONTE_CARLO
 from confsets_resampling.inverse import inverse_set
 from confsets_resampling.prediction import ExactPrediction, fitted_prob
+from confsets_resampling.profile.firth import firth
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.scan import Scan
 from confsets_resampling.specification import Specification
@@ -78,7 +79,7 @@ class ExactResults(Results):
             raise OptionError(
                 "Firth's estimate needs a link that runs from 0 to 1, as 'logit' does."
             )
-        return self.labelled(self._region.estimate.firth)
+        return self.labelled(firth(self.model.cells, self._region.estimate))
 
     @property
     def bse(self) -> "pd.Series[float]":

@@ -8,7 +8,6 @@ import numpy as np
 from confsets.toolkit import Array
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.estimation import likelihood, peaks, separation
-from confsets_resampling.estimation.firth import firth
 from confsets_resampling.families.base import IndexFamily
 
 # In the anchor's standard errors, for each parameter.
@@ -104,10 +103,6 @@ class Estimate:
     @cached_property
     def params(self) -> Array:
         return self.of(np.eye(len(self.finite)))
-
-    @cached_property
-    def firth(self) -> Array:
-        return firth(self.model, self._y, [self.anchor, *self.rivals, *self.remote])
 
     @property
     def on_edge(self) -> bool:

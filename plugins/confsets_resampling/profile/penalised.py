@@ -91,10 +91,10 @@ class Jeffreys(Penalised):
     """Firth's ℓ(θ) + ½ log det Σ cᵢwᵢxᵢxᵢᵀ, where wᵢ is row i's weight in the information.
 
     cᵢ is 1 but for a far row, which it makes count as if it were `FAR`. In full, such a row would
-    raise a second peak near a slope of 0.
+    raise a second peak near a slope of 0. Without `damped` it does count in full, as Firth has it.
     """
 
-    def __init__(self, model: Candidate) -> None:
+    def __init__(self, model: Candidate, damped: bool = True) -> None:
         from scipy.linalg import qr
 
         super().__init__(model)
@@ -112,8 +112,8 @@ class Jeffreys(Penalised):
         self._columns = design @ self.basis
         self._table, self._trials = tabulate(model.family), model.sizes
 
-        damping = (FAR / distance)[:, None]
-        self._far = np.flatnonzero(distance > FAR)
+        damping = np.where(damped, FAR / distance, 1)[:, None]
+        self._far = np.flatnonzero(damping < 1)
         self.rugged = bool(distance.max() > RUGGED)
         self._damped = PairProducts(self._columns * damping)
         self._rest = PairProducts((self._columns * np.sqrt(1 - damping**2))[self._far])
