@@ -14,6 +14,7 @@ from confsets_resampling.intervals.combination import Interval
 from confsets_resampling.intervals.region import Region
 from confsets_resampling.profile.calibrated import ProfileTest
 from confsets_resampling.profile.dispersion import Dispersion
+from confsets_resampling.profile.ratio import Observed
 
 MONTE_CARLO = "Monte Carlo error"
 # The kernel test takes fewer label sets than the fit if their labels would be more than this, but
@@ -30,10 +31,9 @@ def search(
 ) -> list[Check]:
     """The shape and the Monte Carlo error of what `test` gave, or without one the projections."""
     bounds = np.array([interval.bounds for interval in intervals])
-    halves = np.diff(bounds) / 2
     errors = np.array([interval.errors for interval in intervals])
-    error = float(np.fmax.reduce(errors[:, :2] / np.where(halves > 0, halves, np.inf), axis=None))
     if test:
+        error = float((errors[:, :2] / _half_widths(bounds, test.observed)).max())
         shape = _shape(False, bounds, bool(region.rivals) and len(region.pieces(need)) > 1, names)
         meaning = (
             f"The Monte Carlo standard error is at most {error:.1%} of the half-width for a bound, "
@@ -52,6 +52,14 @@ def search(
     )
     shape = _shape(not pieces, bounds, split or len(pieces) > 1, names)
     return [shape, Check(MONTE_CARLO, blur, meaning)]
+
+
+def _half_widths(bounds: Array, observed: Observed) -> Array:
+    """For an interval that is open on one side, its other bound's distance from the peak."""
+    peak = observed.law.objective.basis @ observed.peaks[0]
+    halves = np.diff(bounds) / 2
+    halves = np.where(np.isfinite(halves), halves, abs(bounds - peak[:, None]))
+    return np.where(halves > 0, halves, np.inf)
 
 
 def variation(dispersion: Dispersion | None, correlation: float) -> list[Check]:

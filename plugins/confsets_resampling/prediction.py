@@ -47,7 +47,7 @@ def prob_bounds(rank_set: RankSet, X: Array, offset: Array, need: int, simultane
     if isinstance(family, IndexFamily):
         bounds = np.clip(family.mean(bounds + offset[:, None]), 0, 1)
     else:
-        bounds = expit(np.where(abs(bounds) >= LogOdds.REACH, np.copysign(np.inf, bounds), bounds))
+        bounds = expit(np.where(bounds * SIDES >= LogOdds.REACH, np.inf * np.array(SIDES), bounds))
     if not (simultaneous or rank_set.projected):
         return bounds
     return hull(bounds, projected_bounds(region, X, offset, need, simultaneous, n_jobs))

@@ -20,7 +20,7 @@ from confsets_resampling.rankers.score import Score
 from confsets_resampling.specification import Specification
 
 REFITTED = (
-    "Finite-sample likelihood-ratio tests with Firth's penalty, not Wald tests: each p-value is "
+    "Finite-sample tests of a penalised likelihood ratio, not Wald tests: each p-value is "
     "the largest that a search finds over the plausible values of the other parameters."
 )
 PROJECTED = (

@@ -62,7 +62,7 @@ class ExactResults(Results):
         notes = [
             "If the family is right and the trials independent, the joint region holds the true "
             f"parameters with probability exactly {level}, at any sample size.",
-            f"Each interval covers with at least {level} if a numerical search finds the "
+            f"Each interval then covers with at least {level}, if a numerical search finds the "
             + (
                 "region's ends."
                 if rank_set.projected

@@ -1,5 +1,6 @@
 """An exact model before it is fitted: its data, its family and its parameters."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -70,6 +71,11 @@ class Specification(Model):
         start = np.asarray(self.family.start(X), dtype=float)
         self.start = Candidate(start, X, self.family, sample.offset, sample.weights)
         self._require_identified()
+        if sample.offset is not None and self.family.saturates:
+            assert isinstance(self.family, IndexFamily)
+            # A large offset would leave every row sure at the start, with no slope to climb.
+            cancelled = np.linalg.lstsq(self.family.design(X), sample.offset, rcond=None)[0]
+            self.start = replace(self.start, theta=start - cancelled)
         self.dispersion = self.read_dispersion(dispersion)
 
     def read_dispersion(self, dispersion: object) -> bool | None:

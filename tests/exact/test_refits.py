@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from scipy import optimize, special, stats
 
 import confsets as cs
-from confsets_resampling.profile.null import Combinations
+from confsets_resampling.profile.null import Combinations, LogOdds
 from confsets_resampling.profile.simulation import simulate
 from samples import clinic, covers, logit_data, table
 
@@ -187,3 +187,46 @@ def test_a_null_fit_stays_on_its_surface_past_a_far_row(name, far):
     for value in -np.geomspace(0.01, 10, 20):
         fit = null_fit(res, value)
         assert (fit.observed.law.objective.basis @ fit.centre)[-1] == pytest.approx(value)
+
+
+DOSED = {"s": [3, 4, 5, 6, 5], "f": [7, 6, 5, 4, 5], "x": np.arange(5.0)}
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_outcomes_with_equal_sums_are_merged_rightly_under_an_offset(sign):
+    """Inputs that are not whole numbers are not merged."""
+    data = pd.DataFrame(DOSED).head(4).assign(o=sign * np.array([0, 0.8, -0.3, 0.5]))
+    merged, apart = (
+        cs.ExactModel.from_formula("s + f ~ x", rows, offset="o").fit()
+        for rows in (data, data.assign(x=data.x + 0.5))
+    )
+    listed = [len(r._rank_set.refits.binomial.enumeration.outcomes.events) for r in (merged, apart)]
+    assert listed[0] < listed[1] == 11**4
+    np.testing.assert_allclose(*(r.t_test("x").table for r in (merged, apart)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("offset", [-100.0, 35.0, 1000.0])
+def test_a_constant_offset_moves_only_the_intercept(offset):
+    plain, moved = (
+        table(cs.ExactModel.from_formula("s + f ~ x", DOSED, offset=np.full(5, o)).fit())
+        for o in (0.0, offset)
+    )
+    np.testing.assert_allclose(moved + np.array([[offset], [0]]), plain, atol=2e-3)
+
+
+def test_a_probability_that_rounds_to_one_is_still_in_doubt():
+    family = cs.family(
+        "custom", prob=lambda t, X: special.expit(t[0] + t[1] * X[:, 0]), start={"a": 0, "b": 0}
+    )
+    data = {"s": [1, 1, 2, 3], "f": [3, 3, 2, 1], "x": [0, 1, 2, 3]}
+    res = cs.ExactModel.from_formula("s + f ~ x", data, family).fit(m=100, rng=0)
+    assert res.conf_int().loc["b", "lower"] < -0.1
+    bounds = res.get_prediction({"x": [-100, 100]}).conf_int()
+    np.testing.assert_allclose(bounds, [[0, 1], [0, 1]], atol=1e-3)
+    assert res._rank_set.refits.accepts(LogOdds(family, np.array([1e5])), 0.0, 0.05)
+
+
+def test_a_half_open_interval_reports_its_monte_carlo_error():
+    res = cs.ExactModel(np.arange(40) > 20, np.linspace(-1, 1, 40) ** 3).fit(m=100, rng=0)
+    assert np.isinf(res.conf_int()).any(axis=1).all()
+    assert res.diagnostics.loc["Monte Carlo error", "value"] > 0.001

@@ -65,5 +65,5 @@ def summarise(kind, args):
 
 
 if __name__ == "__main__":
-    args = options(__doc__, reps=300)
+    args = options(__doc__, reps=200)
     show(summarise(kind, args) for kind in KINDS if args.only in kind)

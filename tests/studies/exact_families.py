@@ -15,7 +15,8 @@ import confsets as cs
 from confsets_resampling.prediction import quantity_at
 from confsets_resampling.profile.null import Combinations
 
-MORE_TESTS = 5
+# Tests cost less than intervals, and counts than nonlinear families, so they get more runs.
+MORE_TESTS, MORE_COUNTS = 10, 4
 
 
 def size(rng, low, high):
@@ -82,7 +83,15 @@ def overdispersed(rng):
     return counts(rng, np.exp(rng.uniform(np.log(0.01), np.log(0.3))))
 
 
-KINDS = {f.__name__: f for f in (ed50, ceiling, one_hit, mixture, counts, overdispersed)}
+def offset(rng):
+    x, theta = np.arange(size(rng, 4, 12)) % 4.0, rng.normal(0, 0.5, 2)
+    trials, shifts = 1 + rng.poisson(size(rng, 2, 20), len(x)), rng.normal(size=len(x))
+    events = rng.binomial(trials, special.expit(theta[0] + theta[1] * x + shifts))
+    data = pd.DataFrame({"s": events, "f": trials - events, "x": x})
+    return cs.ExactModel.from_formula("s + f ~ x", data, offset=shifts), theta
+
+
+KINDS = {f.__name__: f for f in (ed50, ceiling, one_hit, mixture, counts, overdispersed, offset)}
 
 
 def draw(kind, seed, run):
@@ -103,7 +112,7 @@ def accepts_truth(kind, seed, run):
 def quasi_binomial(res, j):
     cells = res.model.counts
     labels = np.column_stack([cells.events, cells.trials - cells.events])
-    fit = sm.GLM(labels, cells.model.X, sm.families.Binomial()).fit()
+    fit = sm.GLM(labels, cells.model.X, sm.families.Binomial(), cells.model.offset).fit()
     half = stats.t.isf(0.025, fit.df_resid) * fit.bse[j] * np.sqrt(fit.pearson_chi2 / fit.df_resid)
     return fit.params[j] + half * np.array([-1, 1])
 
@@ -149,10 +158,11 @@ def summarise(kind, args):
             Parallel(args.jobs)(delayed(work)(kind, args.seed, r) for r in range(count))
         )
 
-    ours, peers, ratios, at_odds = runs(interval, args.reps).T
+    reps = args.reps * (MORE_COUNTS if kind in ("counts", "overdispersed", "offset") else 1)
+    ours, peers, ratios, at_odds = runs(interval, reps).T
     return {
         "kind": kind.replace("_", " "),
-        "test": 100 * runs(accepts_truth, MORE_TESTS * args.reps).mean(),
+        "test": 100 * runs(accepts_truth, MORE_TESTS * reps).mean(),
         "interval": 100 * ours.mean(),
         "peer": 100 * np.nanmean(peers),
         "width over the peer's": np.nanmedian(ratios),
@@ -161,5 +171,5 @@ def summarise(kind, args):
 
 
 if __name__ == "__main__":
-    args = options(__doc__, reps=200)
+    args = options(__doc__, reps=40)
     show(summarise(kind, args) for kind in KINDS if args.only in kind)

@@ -37,7 +37,7 @@ def summarise(label, found):
 
 
 if __name__ == "__main__":
-    args = options(__doc__, reps=8)
+    args = options(__doc__, reps=6)
     work = Parallel(args.jobs)
     show(
         (

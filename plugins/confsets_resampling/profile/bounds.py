@@ -56,14 +56,14 @@ class Ray:
     ) -> None:
         self._test, self._quantity, self._side, self._alpha = test, quantity, side, alpha
         observed, objective = test.observed, test.observed.law.objective
-        self.origin = float(observed.value(quantity, peak)[0])
-        self._error = float(observed.errors(quantity, peak)[0])
-        self._limit = quantity.limits(*objective.model.family.bounds(objective.model.X))[
-            int(side > 0)
-        ]
+        limits = quantity.limits(*objective.model.family.bounds(objective.model.X))
+        value = float(observed.value(quantity, peak)[0])
+        self.origin, self._limit = float(np.clip(value, *limits)), limits[int(side > 0)]
+        # The top's error sets the reach, since a rival peak may lie far out on a ridge. Past its
+        # limits a quantity has lost its error to rounding.
+        errors = [float(observed.errors(quantity, point)[0]) for point in (peak, observed.peaks[0])]
+        self._error, unit = errors if value == self.origin else (1.0, 1.0)
         self._room = side * (self._limit - self.origin)
-        # A rival peak may lie far out on a ridge, where its own error means nothing.
-        unit = observed.errors(quantity, observed.peaks[0])[0]
         self._far = min(FAR * unit / objective.precision, self._room)
         self._fit, self._search = cache(self._fit_at), cache(self._search_at)
 

@@ -25,7 +25,7 @@ NEXT = 1.0
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Sets of events, and the log of the number of label sequences that each stands for."""
+    """Sets of events; and in logs, the probability that each stands for over one sequence's."""
 
     events: Array
     log_counts: Array
@@ -53,11 +53,14 @@ def list_outcomes(cells: Cells, m: int) -> Outcomes | None:
         2**63, size=columns.shape[1]
     )
     events, sums, log_counts = np.empty((1, 0)), np.zeros(1, dtype=np.int64), np.zeros(1)
-    for key, trials in zip(keys, cells.trials, strict=True):
+    # Outcomes that are merged differ in what an offset adds to their log-odds.
+    offset = np.zeros(len(keys)) if cells.model.offset is None else cells.model.offset
+    for key, trials, shift in zip(keys, cells.trials, offset, strict=True):
         counts = np.arange(int(trials) + 1)
         if len(sums) * len(counts) > 50 * most:
             return None
         ways = gammaln(trials + 1) - gammaln(counts + 1) - gammaln(trials - counts + 1)
+        ways += shift * counts
         sums, first, place = np.unique(
             (sums[:, None] + key * counts).ravel(), return_index=True, return_inverse=True
         )
@@ -66,7 +69,7 @@ def list_outcomes(cells: Cells, m: int) -> Outcomes | None:
         terms, log_counts = (log_counts[:, None] + ways).ravel(), np.full(len(sums), -np.inf)
         np.logaddexp.at(log_counts, place, terms)
         events = np.column_stack([events[first // len(counts)], first % len(counts)])
-    return Outcomes(events, log_counts)
+    return Outcomes(events, log_counts - events @ offset)
 
 
 @dataclass(frozen=True, eq=False)

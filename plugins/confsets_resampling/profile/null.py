@@ -12,7 +12,7 @@ from confsets_resampling.profile.penalised import Penalised
 
 # A point is on the surface if it misses by less than this many standard errors.
 MISS = 1e-6
-CORRECTIONS = 12
+CORRECTIONS, BISECTIONS = 12, 36
 
 
 class Quantity(ABC):
@@ -113,6 +113,23 @@ class Null:
                 return points
         points[missed] = np.nan
         return points
+
+    def between(self, point: Array, ends: Array) -> Array:
+        """Where the lines from a point to these ends meet the surface, for a single function."""
+
+        def sides(points: Array) -> Array:
+            with np.errstate(all="ignore"):
+                values = self.quantity.values(points @ self.objective.basis.T)
+            return np.asarray(np.sign(values - self.target))
+
+        own, ends = sides(point[None]), self.objective.confine(ends)
+        ends = ends[(sides(ends) == -own)[:, 0]]
+        if not len(ends):
+            return np.asarray(ends)
+        shares = np.zeros((len(ends), 1))
+        for step in 0.5 ** np.arange(1, BISECTIONS):
+            shares += step * (sides(point + (shares + step) * (ends - point)) == own)
+        return self.retract(point + shares * (ends - point))
 
     def along(self, points: Array, steps: Array) -> Array:
         """Where steps that are tangent to the surface lead."""

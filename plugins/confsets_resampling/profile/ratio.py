@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from confsets import seeds
 from confsets.toolkit import Array
 from confsets_resampling.estimation.likelihood import whitened
 from confsets_resampling.estimation.peaks import scattered
@@ -98,6 +99,8 @@ class Observed:
     def _approach(self, quantity: Quantity, target: Array, point: Array) -> "NullFit | None":
         start, root = self.value(quantity, point), self.root(point)
         distance = np.max(abs(target - start) / (self.errors(quantity, point) + 1e-300))
+        if distance > 3.0**MOST_STAGES:  # here the quantity does not move
+            return None
         ratio, done, stage = 0.0, 0.0, FIRST_STAGE / max(distance, 1)
         for _ in range(MOST_STAGES):
             last = done + stage >= 1
@@ -120,10 +123,21 @@ class Observed:
         # In these units a move is alike in every parameter, and so leaves the points scattered.
         root = np.diag(np.linalg.norm(self.root(self.peaks[0]), axis=1))
         null = Null(objective, quantity, target, root)
-        starts = null.retract(scattered(objective.model, SCATTERED))
-        heights = objective(starts, np.broadcast_to(self.events, (SCATTERED, self.events.size)))[0]
+        points = scattered(objective.model, SCATTERED)
+        starts = np.vstack([null.retract(points), *self._crossings(null, points)])
+        heights = objective(starts, np.repeat(self.events, len(starts), axis=0))[0]
         fit = self._fit(null, starts[np.argsort(-heights, kind="stable")[:CLIMBED]], MIDDLING)
         return fit and self._fit(replace(null, root=self.root(fit.centre)), fit.centre[None], FINE)
+
+    def _crossings(self, null: Null, points: Array) -> list[Array]:
+        """Where lines from the peak cross a curved surface, which rounding can hide from slopes."""
+        if null.quantity.linear:
+            return []
+        peak, k = self.peaks[0], self.peaks.shape[1]
+        nearby = (
+            peak + seeds.stream(0, "crossings").normal(0, 4, (SCATTERED, k)) @ self.root(peak).T
+        )
+        return [null.between(peak, np.vstack([points, nearby]))]
 
 
 @dataclass(frozen=True, eq=False)
