@@ -53,14 +53,15 @@ def overshoot(seed, run, ranker):
     root = np.linalg.cholesky(
         np.linalg.inv(Profile(design.X, res.model.sample.y, design.link, 0.5).information)
     )
+    if (inside := res.contains(kept)).any():
+        kept = kept[inside]
     for _ in range(15):
         values = kept @ rows.T
         parents = np.vstack([kept[values.argmin(0)], kept[values.argmax(0)], rng.choice(kept, 10)])
         sizes = 10 ** rng.uniform(-1.5, 0.5, (400, 1))
         tried = rng.choice(parents, 400) + sizes * rng.normal(size=(400, len(root))) @ root.T
-        tried = np.vstack([kept, tried])
-        kept = tried[inside] if (inside := res.contains(tried)).any() else kept
-    if not inside.any():
+        kept = np.vstack([kept, tried[res.contains(tried)]])
+    if not len(kept := kept if inside.any() else kept[2:]):
         return 0.0, 0.0
 
     def past(values, limits):

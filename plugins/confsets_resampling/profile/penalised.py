@@ -49,10 +49,12 @@ class Penalised(ABC):
         The height is -inf at a point that the family does not admit.
         """
         size = max(GROUP_SETS, GROUP_ENTRIES // events.shape[1])
-        groups = [
-            self._evaluate(points[part] if len(points) > 1 else points, events[part])
-            for part in blocks(len(events), 1, size)
-        ]
+        # A step too far can make the information singular; its low height then refuses it.
+        with np.errstate(all="ignore"):
+            groups = [
+                self._evaluate(points[part] if len(points) > 1 else points, events[part])
+                for part in blocks(len(events), 1, size)
+            ]
         if len(groups) == 1:
             return groups[0]
         heights, gradients, covariances = map(np.concatenate, zip(*groups, strict=True))
@@ -165,9 +167,7 @@ class Augmented(Penalised):
             standing = np.where(keep[0][:, None], points, self.model.theta)
             heights, gradients, covariances = self._evaluate(standing, events)
             return np.where(keep[0], heights, -np.inf), gradients, covariances
-        with np.errstate(all="ignore"):
-            jacobian = np.nan_to_num(keep[1].jacobian, posinf=0, neginf=0)
-        jacobian = jacobian * (1 - 2 * self._margin)
+        jacobian = np.nan_to_num(keep[1].jacobian, posinf=0, neginf=0) * (1 - 2 * self._margin)
         prob = self._margin + (1 - 2 * self._margin) * keep[1].prob
         events, trials = events + self._added, self.model.sizes + 2 * self._added
         heights = (events * np.log(prob) + (trials - events) * np.log1p(-prob)).sum(axis=1)
