@@ -313,4 +313,4 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     warnings.simplefilter("ignore")  # the peers warn of separation in some bootstrap samples
     for name in parser.parse_args().parts or parts:
-        show(list(parts[name]()))
+        show(parts[name]())

@@ -18,8 +18,8 @@ from confsets_resampling.profile.simulation import BLOCK_ENTRIES
 from confsets_resampling.profile.tail import Tail
 from confsets_resampling.profile.tangent import Tangent
 
-# Variation that the test misses costs coverage, and a false alarm only width. At 0.05, intervals
-# for beta-binomial counts covered 92.9%; at this level, 94.0%; with no test, 94.9%.
+# Variation that the test misses costs coverage, and a false alarm only width. Intervals for
+# beta-binomial counts covered 92.9% at a level of 0.05, 94.1% at 0.2, and 94.9% with no test.
 LEVEL = 0.15
 SETS = 1000
 EFFORT = Effort(rays=2, stops=1, rounds=0)
