@@ -2,7 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import special, stats
+
+# The distribution whose CDF is each link's mean.
+LAWS = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
 
 
 def logit_data(n, theta, seed=0):

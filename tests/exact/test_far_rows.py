@@ -4,12 +4,10 @@ import time
 
 import numpy as np
 import pytest
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
 import confsets as cs
-from samples import covers, logit_data
-
-LAWS = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
+from samples import LAWS, covers, logit_data
 
 
 def loglik(theta, name, y, x):

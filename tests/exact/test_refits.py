@@ -9,9 +9,7 @@ from scipy import optimize, special, stats
 import confsets as cs
 from confsets_resampling.profile.null import Combinations, LogOdds
 from confsets_resampling.profile.simulation import simulate
-from samples import clinic, covers, logit_data, table
-
-LAWS = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
+from samples import LAWS, clinic, covers, logit_data, table
 
 
 def null_fit(res, value):

@@ -14,12 +14,17 @@ class Design:
     theta: np.ndarray
     link: str
 
-    def prob(self, X=None):
+    def prob(self):
         with np.errstate(over="ignore"):
-            return LAWS[self.link].cdf((self.X if X is None else X) @ self.theta)
+            return LAWS[self.link].cdf(self.X @ self.theta)
 
     def draw(self, rng):
         return 1.0 * (rng.random(len(self.X)) < self.prob())
+
+
+def size(rng, low, high):
+    """A whole number whose logarithm is uniform."""
+    return round(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def plain(rng, n, d):
@@ -71,7 +76,7 @@ def random_design(kind, rng):
     """Slopes are normal, with a standard deviation of 0.8 on the logit's scale."""
     inputs, sizes, (fewest, most), link = KINDS[kind]
     inputs = inputs or rng.choice([plain, plain, skewed, far, discrete])
-    n, k = round(np.exp(rng.uniform(*np.log(sizes)))), rng.integers(fewest, most + 1)
+    n, k = size(rng, *sizes), rng.integers(fewest, most + 1)
     X = np.column_stack([np.ones(n), inputs(rng, n, k - 1)])
     if np.linalg.matrix_rank(X) < k:
         return random_design(kind, rng)

@@ -3,8 +3,7 @@
 import logistic_peers
 import numpy as np
 from binary_designs import KINDS, random_design
-from joblib import Parallel, delayed
-from shared import covers, options, show
+from shared import covers, options, runs, show
 
 import confsets as cs
 from confsets_resampling.profile.null import Combinations
@@ -40,12 +39,7 @@ def accepts_truth(kind, seed, run):
 
 
 def summarise(kind, args):
-    def runs(work, count):
-        return np.array(
-            Parallel(args.jobs)(delayed(work)(kind, args.seed, r) for r in range(count))
-        )
-
-    ours, firths, profiles, facts = runs(interval, args.reps).swapaxes(0, 1)
+    ours, firths, profiles, facts = runs(interval, kind, args.reps, args).swapaxes(0, 1)
     truth, estimate, _ = facts.T
 
     def rate(found):
@@ -55,7 +49,7 @@ def summarise(kind, args):
     agrees = covers(ours, estimate) & (covers(ours, 0) == (ours[:, 2] > 0.05))
     return {
         "kind": kind,
-        "test": 100 * runs(accepts_truth, MORE_TESTS * args.reps).mean(),
+        "test": 100 * runs(accepts_truth, kind, MORE_TESTS * args.reps, args).mean(),
         "interval": 100 * covers(ours, truth).mean(),
         "Firth": rate(firths),
         "profile": rate(profiles),

@@ -6,10 +6,10 @@ Widths are over the profile likelihood's, or for counts over the quasi-binomial 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from joblib import Parallel, delayed
+from binary_designs import size
 from logistic_peers import CUTOFF
 from scipy import optimize, special, stats
-from shared import covers, options, show
+from shared import covers, options, runs, show
 
 import confsets as cs
 from confsets_resampling.prediction import quantity_at
@@ -17,10 +17,6 @@ from confsets_resampling.profile.null import Combinations
 
 # Tests cost less than intervals, and counts than nonlinear families, so they get more runs.
 MORE_TESTS, MORE_COUNTS = 10, 4
-
-
-def size(rng, low, high):
-    return round(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def curve(rng, family, theta, x):
@@ -153,16 +149,11 @@ def interval(kind, seed, run):
 
 
 def summarise(kind, args):
-    def runs(work, count):
-        return np.array(
-            Parallel(args.jobs)(delayed(work)(kind, args.seed, r) for r in range(count))
-        )
-
     reps = args.reps * (MORE_COUNTS if kind in ("counts", "overdispersed", "offset") else 1)
-    ours, peers, ratios, at_odds = runs(interval, reps).T
+    ours, peers, ratios, at_odds = runs(interval, kind, reps, args).T
     return {
         "kind": kind.replace("_", " "),
-        "test": 100 * runs(accepts_truth, MORE_TESTS * reps).mean(),
+        "test": 100 * runs(accepts_truth, kind, MORE_TESTS * reps, args).mean(),
         "interval": 100 * ours.mean(),
         "peer": 100 * np.nanmean(peers),
         "width over the peer's": np.nanmedian(ratios),

@@ -2,8 +2,7 @@
 
 import numpy as np
 from binary_designs import KINDS, random_design
-from joblib import Parallel, delayed
-from shared import options, show
+from shared import options, runs, show
 
 import confsets as cs
 
@@ -38,14 +37,5 @@ def summarise(label, found):
 
 if __name__ == "__main__":
     args = options(__doc__, reps=6)
-    work = Parallel(args.jobs)
-    show(
-        (
-            summarise(
-                kind, np.array(work(delayed(spreads)(kind, args.seed, r) for r in range(args.reps)))
-            )
-            for kind in KINDS
-            if args.only in kind
-        ),
-        digits=2,
-    )
+    kinds = [kind for kind in KINDS if args.only in kind]
+    show((summarise(kind, runs(spreads, kind, args.reps, args)) for kind in kinds), digits=2)

@@ -3,6 +3,7 @@
 import argparse
 
 import numpy as np
+from joblib import Parallel, delayed
 
 
 def options(description, reps):
@@ -12,6 +13,11 @@ def options(description, reps):
     parser.add_argument("--only", default="", help="run only the parts whose name holds this")
     parser.add_argument("--seed", type=int, default=0, help="which problems, where they are random")
     return parser.parse_args()
+
+
+def runs(work, kind, count, args):
+    """`work(kind, seed, run)` for so many runs, stacked."""
+    return np.array(Parallel(args.jobs)(delayed(work)(kind, args.seed, r) for r in range(count)))
 
 
 def show(rows, digits=3):

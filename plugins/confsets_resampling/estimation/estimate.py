@@ -83,10 +83,10 @@ class Estimate:
             return []
         return self._implausible_peaks + peaks.under_far_rows(self.model, self._y, self.anchor)
 
-    def _plausible(self, theta: Array) -> Array:
-        """Whether the likelihood is near enough its top for θ, or each of a stack, to be true."""
+    def _plausible(self, theta: Array) -> bool:
+        """Whether the likelihood is near enough its top for θ to be true."""
         height = likelihood.loglik(replace(self.model, theta=theta), self._y, 1 - self._y)
-        return np.asarray(height > self._top - peaks.plausible_drop(self.model))
+        return bool(height > self._top - peaks.plausible_drop(self.model))
 
     def _unseparated(self) -> tuple[Candidate, Array]:
         """The model on the rows that are not predicted perfectly, and what they identify."""

@@ -77,13 +77,13 @@ class Refits:
         """One end of an interval that holds the estimate; NaN if there is no test."""
         if not self.tests:
             return Estimated(np.nan)
-        if self._open(quantity)[side > 0]:
+        opened = self._open(quantity)
+        if opened[side > 0]:
             return Estimated(side * np.inf)
         with one_thread():
             found = [bound(test, quantity, side, alpha) for test in self.tests]
-        found.append(Estimated(float(quantity.values(self.estimate.finite[None])[0, 0])))
-        if any(self._open(quantity)):  # then the estimate is at the other, infinite end
-            found.pop()
+        if not any(opened):  # otherwise the estimate is at the other, infinite end
+            found.append(Estimated(float(quantity.values(self.estimate.finite[None])[0, 0])))
         return max(found, key=lambda one: side * one.value)
 
     def simultaneous(self, quantity: Quantity, alpha: float) -> Array:
