@@ -3,29 +3,21 @@
 import numpy as np
 
 from confsets.core.check import Check, verdict
-from confsets.toolkit import Array
+from confsets_delta.covariance.estimator import Optimum
 from confsets_delta.design.grid import Grid
 from confsets_delta.design.layout import Layout
 from confsets_delta.design.warp import Warped
-from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.fitted.expansion import Expansion, LossExpansion
 from confsets_delta.smoothing.rounds import Tuned
 from confsets_delta.solver import Solution
 
 FEW_CLUSTERS = 10
 
 
-def of_fit(
-    function: Expansion,
-    layout: Layout,
-    found: Solution,
-    leverages: Array,
-    ridge: float,
-    tuned: Tuned | None,
-) -> list[Check]:
-    sample, kernel = function.sample, function.kernel
-    signal = float(function.weights @ found.second) / ridge
-    edf = float(function.weights @ leverages)
-    omitted = min(layout.left_out * signal, sample.nobs - edf)
+def of_fit(optimum: Optimum) -> list[Check]:
+    """The checks that suit any features."""
+    function, found, leverages = optimum.function, optimum.solution, optimum.leverages
+    sample, edf = function.sample, float(function.weights @ leverages)
     checks = [
         Check("convergence", found.steps, "Newton steps taken; a fit that fails raises an error."),
         verdict(
@@ -42,6 +34,27 @@ def of_fit(
             "The largest pull of a row on its own fitted value.",
             "Some row sets its own fitted value; the intervals near it rest on that row alone.",
         ),
+    ]
+    if sample.response.counted and sample.groups is None and function.loss.exact_variance:
+        checks.append(_dispersion(function, found, edf))
+    if sample.groups is not None:
+        count = int(sample.groups.max()) + 1
+        trouble_text = "So few clusters give a poor estimate of the covariance."
+        checks.append(
+            verdict("clusters", count, count >= FEW_CLUSTERS, "Independent units.", trouble_text)
+        )
+    return checks
+
+
+def of_kernel(optimum: Optimum, layout: Layout, tuned: Tuned | None) -> list[Check]:
+    """Those of one kernel over all the inputs."""
+    function = optimum.function
+    assert isinstance(function, Expansion)
+    sample, kernel = function.sample, function.kernel
+    signal = float(function.weights @ optimum.solution.second) / optimum.ridge
+    edf = float(function.weights @ optimum.leverages)
+    omitted = min(layout.left_out * signal, sample.nobs - edf)
+    checks = [
         Check("rank", function.factor.rank, "The number of features that stand for the kernel."),
         verdict(
             "rank: left out",
@@ -80,18 +93,10 @@ def of_fit(
             "These inputs are skewed, so the bandwidth grows along the tail from the one shown."
         )
         checks.append(Check("warped inputs", names, meaning))
-    if sample.response.counted and sample.groups is None and function.loss.exact_variance:
-        checks.append(_dispersion(function, found, edf))
-    if sample.groups is not None:
-        count = int(sample.groups.max()) + 1
-        trouble_text = "So few clusters give a poor estimate of the covariance."
-        checks.append(
-            verdict("clusters", count, count >= FEW_CLUSTERS, "Independent units.", trouble_text)
-        )
     return checks
 
 
-def _dispersion(function: Expansion, found: Solution, edf: float) -> Check:
+def _dispersion(function: LossExpansion, found: Solution, edf: float) -> Check:
     """Pearson's statistic over the rows of counts. A fit can also hide the excess by chasing it."""
     from scipy.special import chdtrc
 

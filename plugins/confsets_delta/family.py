@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import pandas as pd
+
 from confsets.core.check import Check
 from confsets.core.family import Family
 from confsets.core.functional import Functional
@@ -24,6 +26,8 @@ class KernelFit(ABC):
     target : str
         What the sets cover, in a few words.
     checks : sequence of Check
+    edf : float
+        The effective degrees of freedom, if they are known.
 
     Examples
     --------
@@ -37,6 +41,15 @@ class KernelFit(ABC):
     bandwidth: Array
     target: str
     checks: Sequence[Check]
+    edf: float = float("nan")
+
+    def term_table(self) -> pd.DataFrame | None:
+        """The columns of `KernelResults.terms` and `df_constraint`, if the fit tests its terms."""
+        return None
+
+    def deviance_explained(self) -> float:
+        """See `KernelResults.deviance_explained`; NaN if the fit has no loss."""
+        return float("nan")
 
     @abstractmethod
     def infer(self, functional: Functional) -> Inference:

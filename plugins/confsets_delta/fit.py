@@ -1,37 +1,51 @@
-"""One kernel fit, from tuning to covariance."""
+"""The fit of one kernel, from tuning to covariance."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from confsets.core.functional import Functional
 from confsets.core.sample import Sample
 from confsets.toolkit import Array, one_thread, progress
 from confsets_delta import diagnostics, solver
+from confsets_delta.additive.fit import AdditiveFit
 from confsets_delta.covariance.estimator import Optimum
-from confsets_delta.covariance.sandwich import Sandwich
+from confsets_delta.covariance.sandwich import Sandwich, estimator_for
 from confsets_delta.design.cells import cells_of
 from confsets_delta.design.layout import EXACT_ROWS, Layout, lay_out
-from confsets_delta.family import KernelFit
 from confsets_delta.fitted.expansion import Expansion
-from confsets_delta.inference import Inference
 from confsets_delta.loss import LossFunction
+from confsets_delta.loss_fit import LossFit
 from confsets_delta.options import FitOptions
 from confsets_delta.smoothing import cross_validation, rounds
+from confsets_delta.terms.inputs import Inputs
+from confsets_kernels.stationary import Gaussian
 
 FULL_ACCURACY = 1e-13
 
 
-class Fit(KernelFit):
+class Fit(LossFit):
+    """One kernel over all the inputs."""
+
     function: Expansion
 
     def __init__(self, loss: LossFunction, sample: Sample, options: FitOptions) -> None:
+        self._loss, self._options = loss, options
         # Many inputs mean many features, and only then do threads pay.
-        self._small = sample.X.shape[1] <= 2 or len(sample.X) < 1500
-        with one_thread(self._small):
+        self.small = sample.X.shape[1] <= 2 or len(sample.X) < 1500
+        with one_thread(self.small):
             for _ in progress(self._stages(loss, sample, options), "kernel fit", total=5):
                 pass
+
+    def term_table(self) -> pd.DataFrame | None:
+        """For the automatic model of one input, the tests are those of a spline."""
+        f = self.function
+        if not isinstance(f.sample.design, Inputs):
+            return None
+        spline = replace(self._options, kernel=Gaussian(), curve_kernel=None, max_rank=None)
+        table = AdditiveFit(self._loss, f.sample, spline).term_table()
+        return table.assign(edf=self.edf - f.rows.intercept, bandwidth=self.bandwidth[0])
 
     def _stages(self, loss: LossFunction, sample: Sample, options: FitOptions) -> Iterator[None]:
         """Fit, pausing between the stages for the progress bar."""
@@ -57,7 +71,7 @@ class Fit(KernelFit):
             signal = min(1 / aim, 1e4 * sample.nobs)
             layout = lay_out(X, cells.points, kernel, options, signal, FULL_ACCURACY)
             if len(penalties) > 1:
-                problem = solver.Problem(loss, layout.rows, y, weights)
+                problem = solver.Problem(loss, layout.rows, y, weights, sample.offset)
                 self.penalty = cross_validation.best_penalty(
                     problem, penalties, sample.groups, options.rng
                 )
@@ -72,7 +86,9 @@ class Fit(KernelFit):
 
         rows, ridge = layout.rows, 2 * sample.nobs * self.penalty
         tolerance = 1e-3 if len(y) > EXACT_ROWS else 1e-15
-        found = solver.solve(solver.Problem(loss, rows, y, weights), ridge, start, tolerance)
+        found = solver.solve(
+            solver.Problem(loss, rows, y, weights, sample.offset), ridge, start, tolerance
+        )
         self.bandwidth = np.ones(X.shape[1]) * getattr(kernel, "inner", kernel).narrowest
         box = np.array([[column.min(), column.max()] for column in X.T]).T
         self.function = Expansion(
@@ -84,17 +100,11 @@ class Fit(KernelFit):
         np.clip(np.multiply(leverages, found.second, out=leverages), 0, 1, out=leverages)
         yield
 
-        self.sandwich = Sandwich(Optimum(self.function, rows, found, ridge, leverages), prior)
-        self.checks = diagnostics.of_fit(self.function, layout, found, leverages, ridge, tuned)
+        optimum = Optimum(self.function, rows, found, ridge, leverages)
+        self.sandwich = Sandwich(optimum, estimator_for(self.function).meat(optimum), prior)
+        self.edf = float(weights @ leverages)
+        self.checks = diagnostics.of_fit(optimum) + diagnostics.of_kernel(optimum, layout, tuned)
         yield
-
-    def infer(self, functional: Functional) -> Inference:
-        function, source = self.function, f"The functional {type(functional).__name__}"
-        with one_thread(self._small):
-            linear = functional.linearise(function).checked(len(function.coef), source)
-            inference = self.sandwich.infer(linear)
-            checks = linear.checks(function.box, function.has_prior)
-        return replace(inference, checks=checks)
 
 
 def _for_prior(
@@ -111,7 +121,7 @@ def _for_prior(
     tolerance = max(margin * tuned.share / max(tuned.signal, 10), FULL_ACCURACY)
     layout = lay_out(X, cells.points, tuned.kernel, options, tuned.signal, tolerance)
     rows, start = layout.rows, None
-    problem = solver.Problem(tuned.loss, rows, y, weights)
+    problem = solver.Problem(tuned.loss, rows, y, weights, sample.offset)
     if not tuned.loss.quadratic:
         start = tuned.pilot.coef(rows.features, tuned.share * tuned.peak.ridge)
     if cells.share < 1 and sample.groups is None and tuned.peak.noise:
@@ -120,5 +130,5 @@ def _for_prior(
             if tuned.loss.quadratic
             else solver.solve(problem, tuned.peak.ridge, start, 1.0).fitted
         )
-        tuned = rounds.retuned(tuned, rows, y, weights, fitted)
+        tuned = rounds.retuned(tuned, problem, fitted)
     return layout, tuned, start

@@ -18,6 +18,18 @@ def solve_with(root: Array, right: Array) -> Array:
     return np.asarray(dpotrs(root, right, lower=True)[0])
 
 
+def inverse_from(root: Array) -> Array:
+    """(root rootᵀ)⁻¹, for a lower triangle."""
+    inverse = lower_inverse(root)
+    return np.asarray(inverse.T @ inverse)
+
+
+def lower_inverse(root: Array) -> Array:
+    from scipy.linalg.lapack import dtrtri
+
+    return np.asarray(dtrtri(root, lower=True)[0])
+
+
 def matrix_sqrt(covariance: Array, sizes: Array | None = None) -> Array:
     """A root of a covariance that rounding may have left slightly indefinite.
 

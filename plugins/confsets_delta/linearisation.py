@@ -20,6 +20,8 @@ class Scale:
         The map, its inverse and its derivative.
     regular_at_zero : bool
         False if the delta method fails where the reported value is zero, as for a norm.
+    null : float
+        The reported value that `pvalues` test: 1 for a ratio.
 
     Examples
     --------
@@ -31,6 +33,7 @@ class Scale:
     backward: Callable[[Array], Array]
     slope: Callable[[Array], Array]
     regular_at_zero: bool = True
+    null: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -110,11 +113,31 @@ class Linearisation:
             )
         ]
         if self.points is not None:
-            outside = int(((self.points < box[0]) | (self.points > box[1])).any(axis=1).sum())
-            reliance = "rest on the fitted prior" if has_prior else "ignore the bias"
-            trouble = (
-                f"{outside} of the points lie outside the data, where the intervals {reliance}."
-            )
-            fine = "Every point lies within the range of the data."
-            checks.append(verdict("outside the data", outside, not outside, fine, trouble))
+            checks.append(outside_the_data(self.points, box, has_prior))
         return checks
+
+    def mapped(self, matrix: Array) -> "Linearisation":
+        """The combinations `matrix @ value`, without names."""
+        unseen, trends = self.unseen, self.trends
+        if unseen is not None:
+            unseen = matrix @ unseen @ matrix.T if unseen.ndim == 2 else matrix**2 @ unseen
+        if trends is not None:
+            parts = [[np.ravel(trends[j]).tolist() for j in np.flatnonzero(row)] for row in matrix]
+            trends = [sorted(set().union(*lists)) for lists in parts]
+        return replace(
+            self,
+            value=matrix @ self.value,
+            derivative=matrix @ self.derivative,
+            names=None,
+            unseen=unseen,
+            row_terms=None if self.row_terms is None else self.row_terms @ matrix.T,
+            trends=trends,
+        )
+
+
+def outside_the_data(points: Array, box: Array, has_prior: bool) -> Check:
+    outside = int(((points < box[0]) | (points > box[1])).any(axis=1).sum())
+    reliance = "rest on the fitted prior" if has_prior else "ignore the bias"
+    trouble = f"{outside} of the points lie outside the data, where the intervals {reliance}."
+    fine = "Every point lies within the range of the data."
+    return verdict("outside the data", outside, not outside, fine, trouble)

@@ -11,6 +11,8 @@ from confsets.core.kernel import Kernel
 class FitOptions:
     """The user's choices for a kernel fit; see `KernelModel`.
 
+    `curve_kernel` is the kernel for a term of one input, or None for the default spline.
+
     Examples
     --------
     >>> cs.FitOptions(cs.kernel("gaussian")).penalty
@@ -23,3 +25,4 @@ class FitOptions:
     cov_type: str = "robust"
     max_rank: int | None = None
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
+    curve_kernel: Kernel | None = None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,24 +13,30 @@ from confsets.core import registry
 from confsets.core.functional import Functional
 from confsets.core.sample import Sample
 from confsets.data import columns, tables
-from confsets.data.model import Model
 from confsets.data.parameters import optional_alpha, read_alpha
-from confsets.errors import choice, listed
+from confsets.errors import OptionError, choice, listed
 from confsets.report import plots
 from confsets.report.inverse import InverseSet, invert, left_open
 from confsets.report.results import Origin, sample_facts
 from confsets.report.summary import Summary, show
+from confsets.report.tests import Tests
 from confsets.toolkit import Array, blocks, number, progress
+from confsets_delta import term_report
+from confsets_delta.additive.fit import AdditiveFit
 from confsets_delta.family import KernelFit
 from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.functionals.averages import AverageSlopes, PartialDependence
-from confsets_delta.functionals.pointwise import Gradient, Values
-from confsets_delta.sets.curves import Curve, KernelPrediction
+from confsets_delta.functionals.effects import AverageEffect
+from confsets_delta.functionals.pointwise import Contrast, Gradient, Values
+from confsets_delta.sets.curves import Curve
 from confsets_delta.sets.ellipsoid import Ellipsoid
+from confsets_delta.sets.prediction import KernelPrediction, Means, pointwise
 from confsets_delta.sets.wald import WaldSet
+from confsets_delta.specification import Specification
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class KernelResults(Ellipsoid):
@@ -40,9 +46,11 @@ class KernelResults(Ellipsoid):
     ----------
     model : KernelModel
     penalty : float
-        The λ used.
+        The λ used; with several terms, the least of theirs.
     bandwidth : (d,) array
-        The bandwidth used for each input column, in its own units.
+        The bandwidth used for each input column, in its own units; inf if it enters linearly.
+    edf : float
+        The effective degrees of freedom: about how many parameters the fit uses.
 
     Examples
     --------
@@ -51,40 +59,103 @@ class KernelResults(Ellipsoid):
     """
 
     def __init__(
-        self, model: Model, fit: KernelFit, alpha: float, seed: int, choices: Mapping[str, str]
+        self,
+        model: Specification,
+        fit: KernelFit,
+        alpha: float,
+        seed: int,
+        choices: Mapping[str, str],
     ) -> None:
         """`choices` names the family, the kernel and the covariance."""
         self.model, self._fit, self._design = model, fit, model.sample.design
         self.penalty, self.bandwidth = fit.penalty, np.array(fit.bandwidth, ndmin=1)
-        widths = [show(width) for width in self.bandwidth]
-        facts = [
-            *sample_facts(model.sample),
-            ("Family", choices["family"]),
-            ("Kernel", choices["kernel"]),
-            ("Penalty", self.penalty),
-            ("Bandwidth", ", ".join(widths[:12]) + ", ..." * (len(widths) > 12)),
-            ("Covariance", choices["covariance"]),
-        ]
+        self.edf = fit.edf
+        facts = [*sample_facts(model.sample), ("Family", choices["family"])]
+        if not isinstance(fit, AdditiveFit):
+            widths = [show(width) for width in self.bandwidth]
+            facts += [
+                ("Kernel", choices["kernel"]),
+                ("Penalty", self.penalty),
+                ("Bandwidth", ", ".join(widths[:12]) + ", ..." * (len(widths) > 12)),
+            ]
+        facts.append(("Covariance", choices["covariance"]))
         note = f"Intervals are asymptotic, and their target is {fit.target}."
         self._fit_origin = Origin(model.sample.nobs, seed, facts, [note])
         self._slopes = WaldSet(partial(fit.infer, AverageSlopes()), alpha, seed, fit.checks)
         title = "Kernel regression: average slopes"
-        super().__init__(self._slopes, title, self._fit_origin, _rows_of_terms(model.sample))
+        self._rows_of_terms = _rows_of_terms(model.sample)
+        super().__init__(self._slopes, title, self._fit_origin, self._rows_of_terms)
 
     @property
     def fitted_function(self) -> FittedFunction:
         """The fit as functionals see it."""
         return self._fit.function
 
+    @cached_property
+    def _term_table(self) -> pd.DataFrame | None:
+        return self._fit.term_table()
+
+    @property
+    def terms(self) -> pd.DataFrame:
+        """A row for each term, or for each input of the automatic model.
+
+        The columns are `edf`, `bandwidth` (the narrowest, for several inputs), and the p-values
+        against no effect (`pvalue`) and against a straight line (`pvalue_bend`).
+        """
+        if self._term_table is None:
+            raise OptionError(
+                "This fit is one kernel over all the inputs, so it has no terms. Leave out the "
+                "penalty and the bandwidth."
+            )
+        return self._term_table.drop(columns="df_constraint")
+
+    def wald_test_terms(self) -> Tests:
+        """Test whether each term, or input, has an effect of any shape.
+
+        With a given penalty or bandwidth, the tests are of the average slopes.
+        """
+        if self._term_table is None:
+            return replace(super().wald_test_terms(), title="Tests of average slopes, by term")
+        tested = self._term_table.drop(term_report.JOINT, errors="ignore")
+        table = tested[["df_constraint", "pvalue"]].copy()
+        return Tests("Tests of terms", table, term_report.METHOD, 0.0, self.level)
+
+    @property
+    def fittedvalues(self) -> "pd.Series[float]":
+        """The fitted mean at each row used, with its offset."""
+        return pd.Series(self.predict(), self.model.row_labels())
+
+    @property
+    def resid(self) -> "pd.Series[float]":
+        """The response, or a row's share of successes, less `fittedvalues`."""
+        return self.model.observed() - self.fittedvalues
+
+    @cached_property
+    def deviance_explained(self) -> float:
+        """The share of a constant's deviance that the fit removes: R² for least squares."""
+        return self._fit.deviance_explained()
+
     def summary(self) -> Summary:
-        """The average slopes as a regression table, what they cover, and any trouble found."""
-        summary = super().summary()
-        changes = [effect.name for effect in self.model.sample.effects if effect.change]
-        note = (
-            f"For {listed(changes)} the estimate is a first difference: the average change in the "
-            "mean from the reference level, or the lower value."
+        """The average slopes and the terms as tables, what they cover, and any trouble found."""
+        summary, effects = super().summary(), self.model.sample.effects
+        hidden, notes = term_report.left_out(self._design, self._rows_of_terms)
+        shown = [j for j in range(len(effects)) if j not in hidden]
+        if changes := [effects[j].name for j in shown if effects[j].change]:
+            note = (
+                f"For {listed(changes)} the estimate is a first difference: the average change in "
+                "the mean from the reference level, or the lower value."
+            )
+            notes = [note, *notes]
+        fit = [("Total edf", self.edf), ("Explained", self.deviance_explained)]
+        formats = [show, "{:.1%} of the deviance".format]
+        facts = [(k, form(v)) for (k, v), form in zip(fit, formats, strict=True) if np.isfinite(v)]
+        return replace(
+            summary,
+            facts=[*summary.facts, *facts],
+            table=summary.table.iloc[shown],
+            notes=[*notes, *summary.notes],
+            other_tables=[] if self._term_table is None else [term_report.printed(self.terms)],
         )
-        return replace(summary, notes=[*[note] * bool(changes), *summary.notes])
 
     def _set_of(self, functional: Functional, alpha: float | None = None) -> WaldSet:
         return self._slopes.sibling(self._fit.infer(functional), optional_alpha(alpha))
@@ -109,17 +180,76 @@ class KernelResults(Ellipsoid):
             self._set_of(chosen, alpha), f"Kernel regression: {name}", self._fit_origin
         )
 
-    def predict(self, new: Any = None) -> Array:
-        """The fitted mean at new inputs, or at the fit's own, on the response scale."""
-        f = self.fitted_function
-        X = f.sample.own_rows().X if new is None else f.encode(new)
-        parts = progress(blocks(len(X), len(f.coef)), "predicting")
-        return f.mean(np.concatenate([f.features(X[part]) @ f.coef for part in parts]))
+    def predict(self, new: Any = None, offset: Any = None, exposure: Any = None) -> Array:
+        """The fitted mean at new inputs, or at the fit's own, on the response scale.
 
-    def get_prediction(self, new: Any) -> KernelPrediction:
-        """The fitted mean at new inputs, with pointwise intervals or a simultaneous band."""
-        values = self._set_of(Values(new))
-        return KernelPrediction(values, self._design.frame(new).index)
+        A model with an offset or an exposure needs one here too, unless `new` has the column that
+        it came from. `exposure=1` gives the rate.
+        """
+        if new is None and (offset is not None or exposure is not None):
+            raise OptionError("With offset= or exposure=, pass the rows to predict at too.")
+        if new is not None:
+            X, offsets = self._design.encode(new), self.model.offsets(new, offset, exposure)
+            return self._means(X, offsets)
+        own = self.model.sample.own_rows()
+        return self._means(own.X, 0.0 if own.offset is None else own.offset)
+
+    def _means(self, X: Array, offset: Array | float) -> Array:
+        f = self.fitted_function
+        parts = progress(blocks(len(X), len(f.coef)), "predicting")
+        return f.mean(np.concatenate([f.features(X[part]) @ f.coef for part in parts]) + offset)
+
+    def get_prediction(
+        self, new: Any, offset: Any = None, exposure: Any = None
+    ) -> KernelPrediction:
+        """The mean as in `predict`, with pointwise intervals or a simultaneous band."""
+        frame = self._design.frame(new)
+        X, offsets = self._design.encode(frame), self.model.offsets(new, offset, exposure)
+        values = self._slopes.sibling(pointwise(self._fit, X, offsets))
+        return KernelPrediction(values, frame.index, partial(self._set_of, Means(X, offsets, True)))
+
+    def average_effect(
+        self, column: str, kind: str = "difference", by: Any = None, subset: Any = None
+    ) -> Ellipsoid:
+        """The average change in the mean when a column is set to each level, against the reference.
+
+        Parameters
+        ----------
+        column : str
+            For a continuous one, the effect is its average slope.
+        kind : "difference" or "ratio"
+            A ratio's p-value is against 1.
+        by : column name or array, optional
+            Groups of rows, each of which gets its own effect.
+        subset : column name or array, optional
+            True for the rows to average over, such as the treated.
+        """
+        groups = None if by is None else self.model.groups(by)
+        rows = None if subset is None else self.model.subset(subset)
+        effects = self._set_of(AverageEffect(column, kind, groups, rows))
+        return Ellipsoid(effects, f"Kernel regression: average {kind}", self._fit_origin)
+
+    def term(self, name: str, grid: Any = None) -> Curve:
+        """A term's curve before any link, centred on its mean over the rows.
+
+        For an input of the automatic model, it is the centred partial dependence.
+
+        Parameters
+        ----------
+        name : str
+            A row of `terms`.
+        grid : array, optional
+            By default 100 points across its range, or its levels. For several inputs, a table.
+        """
+        curve = term_report.TermCurve(self._fit, name)
+        points = (
+            self._grid(curve.variables[0], grid) if len(curve.variables) == 1 else curve.mesh(grid)
+        )
+        return Curve(self._set_of(curve.at(points)), curve.name, self._fit_origin, points)
+
+    def plot_terms(self) -> "Figure":
+        """Draw each term that is a curve, a surface or a small factor."""
+        return term_report.figure([self.term(name) for name in term_report.drawn(self._fit)])
 
     def _grid(self, column: str | None, grid: Any) -> "pd.Index[Any]":
         variable = self._design.variables.get(column or "")
@@ -152,6 +282,7 @@ class KernelResults(Ellipsoid):
         grid: Any = None,
         at: Mapping[str, Any] | None = None,
         derivative: bool = False,
+        baseline: Mapping[str, Any] | None = None,
     ) -> Curve:
         """The mean, or its derivative, along one column while the others stay fixed.
 
@@ -162,19 +293,32 @@ class KernelResults(Ellipsoid):
         grid : array, optional
             By default 100 points across its range.
         at : dict, optional
-            Values for the other columns; by default their means or commonest levels.
+            Values for the other columns; by default their means, or their commonest levels. An
+            offset is 0, so that with an exposure the curve is a rate.
         derivative : bool
             With respect to the input that the column makes, such as `np.log(x)`.
+        baseline : dict, optional
+            Values that replace some of `at`. The curve is then the difference from that one.
         """
         grid = self._grid(along, grid)
-        rows = self._design.along(str(grid.name), grid, at)
-        response = self.model.sample.label
-        if not derivative:
-            values = self._set_of(Values(rows))
-            return Curve(values, response, self._fit_origin, grid)
-        term = next(term.name for term in self._design.terms if grid.name in term.variables)
-        slopes = self._set_of(Gradient(rows, along=term))
-        return Curve(slopes, f"d {response} / d {term}", self._fit_origin, grid)
+        column, title = str(grid.name), self.model.sample.label
+        rows = self._design.along(column, grid, at)
+        held = (
+            rows.drop(columns=column).astype(object).iloc[0].to_dict() if rows.shape[1] > 1 else {}
+        )
+        functional: Functional = Values(rows)
+        if derivative and baseline is not None:
+            raise OptionError("Give a curve derivative= or baseline=, not both.")
+        if derivative:
+            inputs = [t for t in self._design.terms if column in t.variables]
+            term = next((t for t in inputs if t.name == column), inputs[0]).name
+            functional, title = Gradient(rows, along=term), f"d {title} / d {term}"
+        if baseline is not None:
+            other = self._design.along(column, grid, held | dict(baseline))
+            changes = {k: f"{held[k]} less {v}" for k, v in dict(baseline).items() if k in held}
+            functional, title = Contrast(rows, other), f"difference in {title}"
+            held |= changes
+        return Curve(self._set_of(functional), title, self._fit_origin, grid, held)
 
     def inverse(
         self,
@@ -195,11 +339,15 @@ class KernelResults(Ellipsoid):
         name, span = self._design.numeric(along)
 
         def above(x: Array) -> Array:
-            return self.predict(self._design.along(name, x, at)) > value
+            return self._means(self._design.encode(self._design.along(name, x, at)), 0.0) > value
 
         def accepted(x: Array) -> Array:
             rows = self._design.along(name, x, at)
-            low, high = self.get_prediction(rows).conf_int(alpha).to_numpy().T
+            low, high = (
+                self._set_of(Means(self._design.encode(rows), 0 * x, False), alpha)
+                .bounds(None, False)
+                .T
+            )
             return np.asarray((low <= value) & (value <= high))
 
         level = self.level if alpha is None else 1 - read_alpha(alpha)
@@ -215,7 +363,8 @@ class KernelResults(Ellipsoid):
             return self.plot_intervals(ax)
         curve = self.curve()
         ax = curve.plot(ax)
-        plots.observations(ax, self.model.sample, str(curve.grid.name))
+        if self.model.sample.offset is None:
+            plots.observations(ax, self.model.sample, str(curve.grid.name))
         return ax
 
 

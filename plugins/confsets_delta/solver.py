@@ -6,7 +6,7 @@ import numpy as np
 
 from confsets.errors import ConvergenceError
 from confsets.toolkit import Array, blocks, progress
-from confsets_delta.design.rows import Rows
+from confsets_delta.design.operator import FitRows
 from confsets_delta.linalg import cholesky, solve_with
 from confsets_delta.loss import LossFunction
 
@@ -16,9 +16,15 @@ MOST_STEPS = 200
 @dataclass(frozen=True, eq=False)
 class Problem:
     loss: LossFunction
-    rows: Rows
+    rows: FitRows
     y: Array
     weights: Array
+    offset: Array | None = None
+
+    def fitted(self, coef: Array) -> Array:
+        """The loss's second argument at the rows: f, plus any offset."""
+        values = self.rows.values(coef)
+        return values if self.offset is None else values + self.offset
 
     # Both go block by block: with millions of rows, a loss's temporaries would fill the memory.
     def total(self, fitted: Array) -> float:
@@ -34,20 +40,21 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """The optimum, f, L' and L'' at the rows, and the Cholesky factor of the Hessian there."""
+    """The optimum; f (with any offset), L' and L'' at the rows; ΦᵀL''Φ; the Hessian's root."""
 
     coef: Array
     fitted: Array
     first: Array
     second: Array
+    gram: Array
     root: Array
     steps: int
 
 
-def hessian_root(rows: Rows, curvature: Array, ridge: float) -> Array:
-    hessian = rows.gram(curvature)
+def penalised_root(gram: Array, penalty: Array, ridge: float) -> Array:
+    hessian = gram.copy()
     # The intercept's share keeps it solvable where no row has any curvature.
-    hessian.flat[:: len(hessian) + 1] += ridge * np.where(rows.features.penalised, 1, 1e-12)
+    hessian.flat[:: len(hessian) + 1] += ridge * np.where(penalty > 0, penalty, 1e-12)
     root = cholesky(hessian)
     if root is None or not np.isfinite(root[-1, -1]):
         raise ConvergenceError(
@@ -68,29 +75,33 @@ def middle(loss: LossFunction, y: Array, weights: Array) -> float:
 def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float) -> Solution:
     """Stop once the squared Newton step is `tolerance`, in units of the sampling variance."""
     loss, rows, y, weights = problem.loss, problem.rows, problem.y, problem.weights
-    ridges = ridge * rows.features.penalised
+    ridges = ridge * rows.penalty
 
     def objective(coef: Array, fitted: Array) -> float:
         return problem.total(fitted) + float(ridges @ coef**2 / 2)
 
     coef = np.zeros(len(ridges))
-    if rows.features.intercept:
+    if rows.intercept:
         coef[-1] = middle(loss, y, weights)
-    fitted = np.broadcast_to(coef[-1], y.shape)
+    fitted = flat = np.broadcast_to(coef[-1], y.shape)
+    if problem.offset is not None:
+        coef[-1] -= rows.intercept * np.average(problem.offset, weights=weights)
+        fitted = flat = coef[-1] + problem.offset
     if loss.quadratic:
         first, second = loss.derivatives(y, fitted)
-        root = hessian_root(rows, weights * second, ridge)
+        gram = rows.gram(weights * second)
+        root = penalised_root(gram, rows.penalty, ridge)
         coef = coef - solve_with(root, rows.project(weights * first))
-        fitted = rows.values(coef)
-        return Solution(coef, fitted, *loss.derivatives(y, fitted), root, 1)
+        fitted = problem.fitted(coef)
+        return Solution(coef, fitted, *loss.derivatives(y, fitted), gram, root, 1)
 
     height = objective(coef, fitted)
     if start is not None:
-        fitted = rows.values(start)
+        fitted = problem.fitted(start)
         if (warm := objective(start, fitted)) < height:
             coef, height = start, warm
         else:
-            fitted = np.broadcast_to(coef[-1], y.shape)
+            fitted = flat
     previous = np.inf
     for count in progress(range(MOST_STEPS), "solving"):
         first, second = problem.derivatives(fitted)
@@ -98,18 +109,19 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
         if not loss.exact_variance:
             noise = float(np.einsum("i,i,i", weights, first, first) / (weights @ second + 1e-300))
         gradient = rows.project(weights * first) + ridges * coef
-        root = hessian_root(rows, weights * second, ridge)
+        gram = rows.gram(weights * second)
+        root = penalised_root(gram, rows.penalty, ridge)
         step = -solve_with(root, gradient)
         decrement = -float(gradient @ step)
         # So close, the objective is too flat to compare, and only rounding stops the progress.
         close = decrement <= 1e-11 * abs(height) + 1e-7 * min(noise, abs(height))
         stalled = (close and decrement > previous / 2) or abs(step).max() <= 1e-13 * abs(coef).max()
         if stalled or decrement <= tolerance * min(noise, abs(height)):
-            return Solution(coef, np.asarray(fitted), first, second, root, count)
+            return Solution(coef, np.asarray(fitted), first, second, gram, root, count)
         del first, second
         previous, size = decrement, 1.0
         while True:
-            fitted = rows.values(coef + size * step)
+            fitted = problem.fitted(coef + size * step)
             reached = objective(coef + size * step, fitted)
             if close or reached <= height - 1e-4 * size * decrement:
                 break

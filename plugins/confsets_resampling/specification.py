@@ -9,10 +9,9 @@ import numpy as np
 from confsets import limits
 from confsets.core import registry
 from confsets.core.ranker import Ranker
-from confsets.data import columns, tables
 from confsets.data.design import Coding
 from confsets.data.model import Model
-from confsets.data.source import Request, Source
+from confsets.data.source import Request, Source, new_offset
 from confsets.errors import DataError, OptionError, PluginError, listed, refuse_options
 from confsets.toolkit import Array, read_only
 from confsets_resampling.candidate import Candidate
@@ -50,7 +49,7 @@ class Specification(Model):
         self.sample = sample = source.read(
             Request(missing, event, True, coding, {"offset": offset})
         )
-        self._offset_column = offset if isinstance(offset, str) else None
+        self._offsets = {"offset": offset if offset is None or isinstance(offset, str) else True}
         limits.enforce(ROWS, len(sample.own_rows().y), "Wald intervals serve that many.")
         limits.enforce("trials in an exact model", sample.nobs, "Wald intervals serve that many.")
 
@@ -163,18 +162,7 @@ class Specification(Model):
 
     def offsets(self, new: Any, offset: Any) -> Array:
         """The offset for each row of new data."""
-        frame = self.sample.design.frame(new)
-        if offset is None and self._offset_column in frame.columns:
-            offset = self._offset_column
-        if (offset is None) != (self.sample.offset is None):
-            state = "has no offset" if offset is not None else "has an offset, so pass offset="
-            raise DataError(f"The model {state}: predictions must match it.")
-        if offset is None:
-            return np.zeros(len(frame))
-        if np.ndim(offset) == 0 and not isinstance(offset, str):
-            offset = np.full(len(frame), offset)
-        source = Source(frame, True, tables.has_index(new))
-        return columns.as_numbers(source.column(offset, "offset"))
+        return new_offset(self.sample.design, new, self._offsets, offset=offset)
 
     def own_rows(self) -> tuple[Array, Array]:
         """The inputs and offsets of the rows used; a row of counts appears once."""

@@ -38,8 +38,8 @@ from confsets_delta.model import KernelModel as KernelModel
 from confsets_delta.options import FitOptions as FitOptions
 from confsets_delta.results import KernelResults as KernelResults
 from confsets_delta.sets.curves import Curve as Curve
-from confsets_delta.sets.curves import KernelPrediction as KernelPrediction
 from confsets_delta.sets.ellipsoid import Ellipsoid as Ellipsoid
+from confsets_delta.sets.prediction import KernelPrediction as KernelPrediction
 from confsets_kernels.combined import Product as Product
 from confsets_kernels.combined import Sum as Sum
 from confsets_kernels.factor import Factor as Factor

@@ -11,6 +11,7 @@ LIMITS = {
     "label sets (m)": 100_000,
     "candidates in a scan": 10_000_000,
     "levels of a categorical input": 1_000,
+    "columns in a kernel model's terms": 6_000,
     "values in a joint set": 5_000,
     "values times features in one set": 100_000_000,
     "features (max_rank)": 8_000,

@@ -6,12 +6,14 @@ import numpy as np
 from joblib import Parallel, delayed
 
 
-def options(description, reps):
+def options(description, reps, **texts):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--reps", type=int, default=reps, help="runs a cell")
     parser.add_argument("--jobs", type=int, default=-1, help="joblib workers")
     parser.add_argument("--only", default="", help="run only the parts whose name holds this")
     parser.add_argument("--seed", type=int, default=0, help="which problems, where they are random")
+    for name, meaning in texts.items():
+        parser.add_argument(f"--{name}", default="", help=meaning)
     return parser.parse_args()
 
 

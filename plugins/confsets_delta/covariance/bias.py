@@ -3,16 +3,16 @@
 import numpy as np
 
 from confsets.toolkit import Array
-from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.fitted.expansion import LossExpansion
 from confsets_delta.linalg import matrix_sqrt
 
 # An unseen part below this share of each variance is too small for its correlations to matter.
 NEGLIGIBLE = 1e-3
 
 
-def penalty_variance(function: Expansion, ridge: float, prior: float) -> Array:
+def penalty_variance(function: LossExpansion, ridge: float, prior: float) -> Array:
     """τ²ρ²P: the variance of the penalty's pull ρPβ, which enters the estimate as a score does."""
-    return prior * ridge**2 * function.rows.features.penalised
+    return prior * ridge**2 * function.rows.penalty
 
 
 def with_unseen(root: Array, unseen: Array) -> tuple[Array, Array | float, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 from confsets.toolkit import Array, progress
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum, Scores
 from confsets_delta.covariance.freedom import Satterthwaite
-from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.fitted.expansion import LossExpansion
 from confsets_delta.linearisation import Linearisation
 from confsets_delta.population import cluster_sums
 
@@ -21,7 +21,7 @@ class ClusterScores(Scores):
 
     sums: Array
 
-    def with_inputs(self, function: Expansion, linear: Linearisation) -> Array:
+    def with_inputs(self, function: LossExpansion, linear: Linearisation) -> Array:
         return np.asarray(self.sums.T @ cluster_sums(linear, function.sample).T)
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from confsets.toolkit import Array
 from confsets_delta.covariance.freedom import Satterthwaite
-from confsets_delta.design.rows import Rows
-from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.design.operator import FitRows
+from confsets_delta.fitted.expansion import LossExpansion
 from confsets_delta.linearisation import Linearisation
 from confsets_delta.solver import Solution
 
@@ -15,8 +15,8 @@ from confsets_delta.solver import Solution
 class Optimum:
     """A solved fit. `rows` keeps its features, which the function's own rows do not."""
 
-    function: Expansion
-    rows: Rows
+    function: LossExpansion
+    rows: FitRows
     solution: Solution
     ridge: float
     leverages: Array
@@ -26,7 +26,7 @@ class Scores(ABC):
     """What an estimator keeps of the scores, for population averages."""
 
     @abstractmethod
-    def with_inputs(self, function: Expansion, linear: Linearisation) -> Array:
+    def with_inputs(self, function: LossExpansion, linear: Linearisation) -> Array:
         """The (r, k) covariance of the summed scores with the average's own terms."""
 
 
@@ -43,12 +43,15 @@ class Meat:
         None if the model says that they are uncorrelated with the inputs.
     dof : Satterthwaite or None
         None if the matrix is taken as known.
+    pulled : (r,) bool array or None
+        The coefficients whose penalty's pull the matrix holds already.
     """
 
     matrix: Array
     sizes: Array
     scores: Scores | None = None
     dof: Satterthwaite | None = None
+    pulled: Array | None = None
 
 
 class CovarianceEstimator(ABC):

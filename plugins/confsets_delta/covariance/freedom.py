@@ -10,12 +10,39 @@ from typing import Self
 import numpy as np
 
 from confsets.toolkit import Array, blocks
-from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.fitted.expansion import LossExpansion
 from confsets_delta.inference import DegreesOfFreedom
 from confsets_delta.solver import Solution
 
 # A variance that rests on one residual has already been enlarged for that row's leverage.
 FEWEST = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The independent pieces of a covariance, whose shares of it are estimated.
+
+    Attributes
+    ----------
+    noise : (q, r) array
+        For each cell: its features times the deviation of L′, summed in squares over its rows.
+    groups : (q,) int array or None
+        Each cell's unit, if cells share one.
+    wobble : array
+        For each unit, the relative variance of its estimate, as a share of a squared normal's.
+    """
+
+    noise: Array
+    groups: Array | None
+    wobble: Array
+
+    def summed(self, values: Array) -> Array:
+        """(q, k) values, summed within the units."""
+        if self.groups is None:
+            return values
+        order = np.argsort(self.groups, kind="stable")
+        starts = np.flatnonzero(np.diff(self.groups[order], prepend=-1))
+        return np.add.reduceat(values[order], starts)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,29 +57,29 @@ class Satterthwaite(DegreesOfFreedom):
         A model for the variance of L' in each cell.
     unrest : (q,) array
         How many times noisier its estimate is than for normal errors and a known Hessian.
-    bias, unseen
+    pull, unseen
         The prior's part of the variance, which counts as known.
     """
 
-    function: Expansion
+    function: LossExpansion
     variances: Array
     unrest: Array
-    bias: float
+    pull: Array
     sources: Array
     unseen: Array
 
     @classmethod
-    def of(cls, function: Expansion, found: Solution, own: Array | None) -> Self:
-        """With no values yet. `own` is the share of each row's variance from its own residual."""
+    def of(cls, function: LossExpansion, found: Solution, row_unrest: Array | None) -> Self:
+        """With no values yet."""
         weights, cells = function.weights, function.cells
         unrest = np.full(len(cells.counts), curvature_noise(function, found))
-        if own is not None:
-            unrest *= cells.sums(weights * own**2) / cells.counts
+        if row_unrest is not None:
+            unrest *= cells.sums(weights * row_unrest) / cells.counts
         return cls(
             function=function,
             variances=score_variances(function, found),
             unrest=unrest,
-            bias=0.0,
+            pull=np.empty(0),
             sources=np.empty(0),
             unseen=np.empty(0),
         )
@@ -60,57 +87,48 @@ class Satterthwaite(DegreesOfFreedom):
     def mapped(self, matrix: Array) -> Self:
         return replace(self, sources=matrix @ self.sources, unseen=matrix**2 @ self.unseen)
 
-    def _noise(self) -> tuple[Array, Array]:
-        """For each cell: its features times one row's deviation of L', and its number of rows."""
-        function, cells = self.function, self.function.cells
-        features = function.rows.features(cells.points)
-        return features * np.sqrt(self.variances)[:, None], cells.counts / cells.share
+    def units(self, features: Array) -> Units:
+        """Given the features at the cells."""
+        cells = self.function.cells
+        counts = cells.counts / cells.share
+        noise = features * np.sqrt(self.variances * counts)[:, None]
+        if cells.groups is None:
+            return Units(noise, None, self.unrest / counts)
+        return Units(noise, cells.groups, np.full(cells.groups.max() + 1, self.unrest[0]))
 
-    def _most(self) -> float:
+    def within_range(self, wobble: Array | float) -> Array:
+        """The degrees of freedom of a variance with this relative wobble."""
         groups = self.function.sample.groups
-        return min(
-            self.value, float(self.function.weights.sum() - 1 if groups is None else groups.max())
-        )
+        count = self.function.weights.sum() - 1 if groups is None else groups.max()
+        most = min(self.value, float(count))
+        return np.asarray(1 / np.clip(wobble, 1 / most, 1 / min(FEWEST, most)))
 
     def each(self) -> Array:
-        noise, counts = self._noise()
-        groups, rank = self.function.cells.groups, self.function.factor.rank
-        found = self.bias**2 * (self.sources[:, :rank] ** 2).sum(axis=1) + self.unseen
-        for part in blocks(len(found), len(noise), 2**16):
-            squares = (noise @ self.sources[part].T) ** 2
-            total = found[part] + counts @ squares
+        units = self.units(self.function.cell_features())
+        found = self.sources**2 @ self.pull + self.unseen
+        for part in blocks(len(found), len(units.noise), 2**16):
+            squares = units.noise @ self.sources[part].T
+            squares = units.summed(np.square(squares, out=squares))
+            total = found[part] + squares.sum(axis=0)
             squares /= np.where(total > 0, total, 1)
-            if groups is None:
-                found[part] = (counts * self.unrest) @ np.square(squares, out=squares)
-            else:
-                found[part] = self.unrest[0] * (
-                    _by_cluster(groups, counts[:, None] * squares) ** 2
-                ).sum(axis=0)
-        return np.asarray(1 / np.clip(found, 1 / self._most(), 1 / min(FEWEST, self._most())))
+            found[part] = units.wobble @ np.square(squares, out=squares)
+        return self.within_range(found)
 
     def joint(self) -> float:
-        noise, counts = self._noise()
-        groups, k = self.function.cells.groups, len(self.sources)
-        loadings, steady = noise @ self.sources.T, self.sources[:, : self.function.factor.rank]
-        total = (loadings.T * counts) @ loadings + self.bias**2 * steady @ steady.T
+        units, k = self.units(self.function.cell_features()), len(self.sources)
+        loadings = units.noise @ self.sources.T
+        total = loadings.T @ loadings + (self.sources * self.pull) @ self.sources.T
         spread, turn = np.linalg.eigh(total + np.diag(self.unseen))
         loadings = loadings @ turn / np.sqrt(np.maximum(spread, 1e-12 * spread[-1] + 1e-300))
-        if groups is None:
-            wobble = 2 * (counts * self.unrest) @ (loadings**2).sum(axis=1) ** 2
-        else:
-            loadings *= np.sqrt(counts)[:, None]
-            shares = [
-                loadings[groups == g].T @ loadings[groups == g] for g in range(groups.max() + 1)
-            ]
-            wobble = self.unrest[0] * sum(
-                np.trace(share) ** 2 + (share**2).sum() for share in shares
-            )
-        return float(
-            1 / np.clip(wobble / (k * (k + 1)), 1 / self._most(), 1 / min(FEWEST, self._most()))
-        )
+        traces = units.summed((loadings**2).sum(axis=1))
+        squares = traces**2
+        if units.groups is not None:
+            members = [loadings[units.groups == g] for g in range(len(traces))]
+            squares = np.array([((m.T @ m if len(m) > k else m @ m.T) ** 2).sum() for m in members])
+        return float(self.within_range(units.wobble @ (traces**2 + squares) / (k * (k + 1))))
 
 
-def score_variances(function: Expansion, found: Solution) -> Array:
+def score_variances(function: LossExpansion, found: Solution) -> Array:
     """σ² in each cell: even or, with a link, in proportion to L″."""
     weights, cells = function.weights, function.cells
     total = np.einsum("i,i,i", weights, found.first, found.first)
@@ -120,15 +138,10 @@ def score_variances(function: Expansion, found: Solution) -> Array:
     return np.asarray(total * curvatures / (weights @ found.second + 1e-300))
 
 
-def curvature_noise(function: Expansion, found: Solution) -> float:
+def curvature_noise(function: LossExpansion, found: Solution) -> float:
     """max(1, 2 var(L″) / mean(L″)²): unless the loss is a likelihood, the response moves H."""
     if function.loss.exponential_family:
         return 1.0
     weights, second = function.weights, found.second
     ratio = weights @ second**2 * weights.sum() / (weights @ second + 1e-300) ** 2
     return max(1.0, 2 * float(ratio - 1))
-
-
-def _by_cluster(groups: Array, values: Array) -> Array:
-    order = np.argsort(groups, kind="stable")
-    return np.add.reduceat(values[order], np.flatnonzero(np.diff(groups[order], prepend=-1)))

@@ -8,7 +8,7 @@ from confsets.toolkit import Array
 from confsets_delta.covariance import residuals
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum, Scores
 from confsets_delta.covariance.freedom import Satterthwaite
-from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.fitted.expansion import Expansion, LossExpansion
 from confsets_delta.linearisation import Linearisation
 from confsets_delta.population import averaged_rows, row_shares
 
@@ -19,7 +19,7 @@ class RowScores(Scores):
 
     values: Array
 
-    def with_inputs(self, function: Expansion, linear: Linearisation) -> Array:
+    def with_inputs(self, function: LossExpansion, linear: Linearisation) -> Array:
         assert linear.row_terms is not None
         chosen, rows = averaged_rows(linear), function.rows
         if linear.rows is not None:
@@ -55,11 +55,29 @@ class HC3(CovarianceEstimator):
 
     def meat(self, optimum: Optimum) -> Meat:
         function, solution = optimum.function, optimum.solution
+        assert isinstance(function, Expansion)
         scores, variances, own = residuals.corrected(
             function, solution, optimum.ridge, optimum.leverages
         )
         meat = _centred(optimum, scores, variances)
-        return replace(meat, dof=Satterthwaite.of(function, solution, own))
+        unrest = None if own is None else own**2
+        return replace(meat, dof=Satterthwaite.of(function, solution, unrest))
+
+
+class HC2(CovarianceEstimator):
+    """HC0 with each squared score made unbiased under even noise and the fitted prior:
+
+    Σ vᵢφᵢφᵢᵀ - (Σ sᵢφᵢ)(Σ sᵢφᵢ)ᵀ / n,   sᵢ = L′ᵢ / √(1 - hᵢ),   vᵢ = sᵢ²
+
+    HC3 would double the variance in a panel of two periods. `residuals.unbiased` steadies vᵢ for a
+    row that nearly sets its own fit.
+    """
+
+    def meat(self, optimum: Optimum) -> Meat:
+        function, solution = optimum.function, optimum.solution
+        scores, variances, unrest = residuals.unbiased(function, solution, optimum.leverages)
+        meat = _centred(optimum, scores, variances)
+        return replace(meat, dof=Satterthwaite.of(function, solution, unrest))
 
 
 class ModelBased(CovarianceEstimator):
@@ -71,5 +89,5 @@ class ModelBased(CovarianceEstimator):
     """
 
     def meat(self, optimum: Optimum) -> Meat:
-        information = optimum.rows.gram(optimum.function.weights * optimum.solution.second)
+        information = optimum.solution.gram
         return Meat(information, information.diagonal())

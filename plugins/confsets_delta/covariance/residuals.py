@@ -5,16 +5,37 @@ import numpy as np
 from confsets.toolkit import Array, blocks
 from confsets_delta.design.cells import evenly
 from confsets_delta.design.warp import Warped
-from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.fitted.expansion import Expansion, LossExpansion
 from confsets_delta.linalg import solve_with
 from confsets_delta.solver import Solution
 
 # A row starts to borrow at this leverage, and borrows fully at this much more.
 ISOLATED, RAMP = 0.2, 0.3
+# Under HC2 it borrows fully at this leverage, so that the two rows of a pair keep their own.
+POOLED = 0.9
 NEIGHBOURS = 8
 MOST_COMPARED = 5000
 # One minus a leverage cannot be computed below this.
 RESOLUTION = 1e-9
+
+
+def unbiased(
+    function: LossExpansion, found: Solution, leverages: Array
+) -> tuple[Array, Array, Array]:
+    """HC2's scores and their variances, and how much noisier each is than a squared normal.
+
+    A row that nearly sets its own fit, as the only one of its level does, shows little of its
+    noise. So as the leverage rises from 0.6 to 0.9, its variance comes from all the rows instead.
+    """
+    free = np.maximum(1 - leverages, RESOLUTION)
+    own = np.clip((POOLED - leverages) / RAMP, 0, 1)
+    scores = found.first * np.sqrt(own / free)
+    variances, weights = scores**2, function.weights
+    if own.min() < 1:
+        shape = found.second if function.loss.linked else np.ones(len(free))
+        pooled = weights @ found.first**2 / max(weights @ (free * shape), RESOLUTION)
+        variances += (1 - own) * pooled * shape
+    return scores, variances, own**2 / free
 
 
 def corrected(
@@ -33,7 +54,7 @@ def corrected(
     if not len(lonely):
         return scores, variances, None
     pull, noise = leverages[lonely], scores * found.first
-    noise[lonely] = _unbiased(function, found, ridge, lonely, 1 - pull)
+    noise[lonely] = _undiluted(function, found, ridge, lonely, 1 - pull)
     rows, kernel = evenly(len(X), MOST_COMPARED), function.kernel
     if isinstance(kernel, Warped):
         X, kernel = kernel.warp(X), kernel.inner
@@ -48,7 +69,7 @@ def corrected(
     return scores, variances, own
 
 
-def _unbiased(
+def _undiluted(
     function: Expansion, found: Solution, ridge: float, rows: Array, free: Array
 ) -> Array:
     """Squared scores over the share of the noise that the fit leaves in them."""

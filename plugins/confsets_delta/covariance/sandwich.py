@@ -11,9 +11,9 @@ import numpy as np
 from confsets.toolkit import Array
 from confsets_delta.covariance import bias, shrinkage
 from confsets_delta.covariance.clustered import CR0, CR3
-from confsets_delta.covariance.estimator import CovarianceEstimator, Optimum
+from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum
 from confsets_delta.covariance.independent import HC0, HC3, ModelBased
-from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.fitted.expansion import LossExpansion
 from confsets_delta.inference import DegreesOfFreedom, Inference
 from confsets_delta.linalg import matrix_sqrt, solve_with
 from confsets_delta.linearisation import Linearisation
@@ -23,7 +23,7 @@ from confsets_delta.population import input_variance, subset_dof
 PRIOR_RESOLUTION = 1e-3
 
 
-def estimator_for(function: Expansion) -> CovarianceEstimator:
+def estimator_for(function: LossExpansion) -> CovarianceEstimator:
     if function.sample.groups is not None:
         return CR0() if function.plain else CR3()
     if function.plain:
@@ -34,14 +34,15 @@ def estimator_for(function: Expansion) -> CovarianceEstimator:
 class Sandwich:
     """What all functionals share. `prior` is τ², or 0 if the target is the regularized function."""
 
-    def __init__(self, optimum: Optimum, prior: float) -> None:
+    def __init__(self, optimum: Optimum, meat: Meat, prior: float) -> None:
         self.function, self.ridge, self.prior = optimum.function, optimum.ridge, prior
         self.hessian_chol = optimum.solution.root
         self.curvature = float(self.function.weights @ optimum.solution.second)
-        meat = estimator_for(self.function).meat(optimum)
         self.scores, self.dof = meat.scores, meat.dof
-        pull = bias.penalty_variance(self.function, self.ridge, prior)
-        self.meat_sqrt = matrix_sqrt(meat.matrix + np.diag(pull), meat.sizes + pull)
+        self.pull = bias.penalty_variance(self.function, self.ridge, prior)
+        if meat.pulled is not None:
+            self.pull = self.pull * ~meat.pulled
+        self.meat_sqrt = matrix_sqrt(meat.matrix + np.diag(self.pull), meat.sizes + self.pull)
 
     def infer(self, linear: Linearisation) -> Inference:
         function = self.function
@@ -60,8 +61,7 @@ class Sandwich:
         most = np.inf if function.plain else subset_dof(linear, function.sample)
         dof = DegreesOfFreedom(most)
         if self.dof is not None:
-            known = np.sqrt(self.prior) * self.ridge
-            dof = replace(self.dof, value=most, sources=influence, bias=known, unseen=unseen)
+            dof = replace(self.dof, value=most, sources=influence, pull=self.pull, unseen=unseen)
         inference = Inference(
             linear.value, root, linear.names or [], dof, independent, linear.scale
         )

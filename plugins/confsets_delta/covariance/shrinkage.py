@@ -9,19 +9,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from confsets.toolkit import Array
-from confsets_delta.fitted.expansion import Expansion
+from confsets_delta.fitted.expansion import LossExpansion
 from confsets_delta.linalg import solve_with
 
 MOST_LOST = 0.8
 
 
-def own_bias(function: Expansion, ridge: float, influence: Array) -> Array:
+def own_bias(function: LossExpansion, ridge: float, influence: Array) -> Array:
     """b = ρDH⁻¹Pβ: the bias that the fitted function itself would suffer."""
-    return np.asarray(ridge * influence @ (function.coef * function.rows.features.penalised))
+    return np.asarray(ridge * influence @ (function.coef * function.rows.penalty))
 
 
 def factors(
-    function: Expansion, hessian: Array, curvature: float, columns: Sequence[int | Sequence[int]]
+    function: LossExpansion,
+    hessian: Array,
+    curvature: float,
+    columns: Sequence[int | Sequence[int]],
 ) -> Array:
     """R: the least share of a straight trend that the fit would keep, along each value's columns.
 

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from confsets.toolkit import Array, compiled
+from confsets.toolkit import Array, compiled, read_only
 
 # By the number of columns: the distinct inputs kept as they are, and past that the bins an axis.
 MOST_DISTINCT = {1: 256, 2: 1024}
 BINS = {1: 256, 2: 28}
 SUBSET = 1000
 CLUSTERED_SUBSET = 3000
+# Fewer rows than this are not worth the import of numba.
+COMPILED_ROWS = 20_000
 # Keeps an edge between bins from falling on round numbers, where rounding would pick the side.
 OFFSET = 0.0123456789
 
@@ -66,7 +68,9 @@ def evenly(count: int, most: int) -> Array:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
 
-def cells_of(X: Array, weights: Array, groups: Array | None, fineness: int = 1) -> Cells:
+def cells_of(
+    X: Array, weights: Array, groups: Array | None, fineness: int = 1, subset: int = SUBSET
+) -> Cells:
     d = X.shape[1]
     keys, binned = X, False
     if d <= 2:
@@ -84,7 +88,7 @@ def cells_of(X: Array, weights: Array, groups: Array | None, fineness: int = 1) 
     count = int(place.max()) + 1
     kept = np.flatnonzero(np.bincount(place, minlength=count))
     if d > 2 or groups is not None:
-        kept = kept[evenly(len(kept), (SUBSET if d > 2 else CLUSTERED_SUBSET) * fineness)]
+        kept = kept[evenly(len(kept), (subset if d > 2 else CLUSTERED_SUBSET) * fineness)]
     if len(kept) < count:
         renumbered = np.full(count, len(kept))
         renumbered[kept] = np.arange(len(kept))
@@ -110,28 +114,48 @@ def _bins(X: Array, axes: list[Array], count: int) -> Array:
     # An input with few values leaves its share of the bins to the other.
     count = max(count, min(count ** len(axes) // min(map(len, axes)), 8 * count))
     for j, values in enumerate(axes):
-        edges = values[1:]
-        if len(values) > count:
-            marks = values[evenly(len(values), 8 * count)]
-            position = np.linspace(0, 1, len(marks)) + (marks - marks[0]) / np.ptp(marks)
-            edges = marks[1:][np.diff(np.floor(position * (count - 1) / 2 + OFFSET)) > 0]
-        padded = np.full((len(edges) // 16 + 1) * 16, np.inf)
-        padded[: len(edges)] = edges
-        if len(X) < 20_000:  # not worth numba's import
-            place = place * (len(edges) + 1) + np.searchsorted(edges, X[:, j], side="right")
-        else:
-            _locate(X, j, padded.reshape(-1, 16), len(edges) + 1, place)
+        edges = _spaced(values, count) if len(values) > count else values[1:]
+        place = place * (len(edges) + 1) + locate(X[:, j], edges)
+    return place
+
+
+def _spaced(values: Array, count: int) -> Array:
+    some = values[evenly(len(values), 8 * count)]
+    position = np.linspace(0, 1, len(some)) + (some - some[0]) / np.ptp(some)
+    return np.asarray(some[1:][np.diff(np.floor(position * (count - 1) / 2 + OFFSET)) > 0])
+
+
+def marks(values: Array, count: int) -> Array:
+    """At most `count` of these distinct, sorted values, spaced as bins are, with both ends."""
+    if len(values) <= count:
+        return values
+    position = np.arange(len(values)) / (len(values) - 1) + (values - values[0]) / np.ptp(values)
+    steps = np.floor(position * (count - 1) / 2 + OFFSET)
+    chosen = np.r_[True, steps[1:] > steps[:-1]]
+    chosen[np.flatnonzero(chosen)[-1]], chosen[-1] = False, True
+    return np.asarray(values[chosen])
+
+
+def locate(x: Array, edges: Array) -> Array:
+    """How many of the sorted edges are at or below each value."""
+    if len(x) < COMPILED_ROWS:
+        return np.searchsorted(edges, x, side="right")
+    width = 16 if len(edges) < 512 else 32
+    padded = np.full((len(edges) // width + 1) * width, np.inf)
+    padded[: len(edges)] = edges
+    place = np.empty(len(x), dtype=np.intp)
+    _locate(read_only(x), padded.reshape(-1, width), place)
     return place
 
 
 @compiled
-def _locate(X: Array, j: int, edges: Array, count: int, place: Array) -> None:
-    """Count the edges at or below each value, with no branch: far faster than a binary search."""
-    ends = edges[:-1, -1].copy()
-    for i in range(len(X)):
-        x, row, found = X[i, j], 0, 0
+def _locate(x: Array, edges: Array, place: Array) -> None:
+    """Count in two steps, with no branch: far faster than a binary search."""
+    ends, width = edges[:-1, -1].copy(), edges.shape[1]
+    for i in range(len(x)):
+        value, row, found = x[i], 0, 0
         for a in range(len(ends)):
-            row += ends[a] <= x
-        for a in range(16):
-            found += edges[row, a] <= x
-        place[i] = place[i] * count + 16 * row + found
+            row += ends[a] <= value
+        for a in range(width):
+            found += edges[row, a] <= value
+        place[i] = width * row + found

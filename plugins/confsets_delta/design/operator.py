@@ -51,6 +51,34 @@ class RowOperator(ABC):
         """
 
 
+class FitRows(RowOperator):
+    """The features at the rows of a fit, with what its solver and its covariance ask of them.
+
+    Attributes
+    ----------
+    count : int
+    intercept : bool
+        Whether the last feature is the constant.
+    penalty : (count,) array
+        Each coefficient's ridge, as a multiple of the fit's.
+    features : callable
+        The features at any (q, d) inputs.
+    """
+
+    count: int
+    intercept: bool
+    penalty: Array
+    features: Callable[[Array], Array]
+
+    @abstractmethod
+    def gram(self, weights: Array) -> Array:
+        """Φᵀ diag(weights) Φ, for weights of 0 or more."""
+
+    @abstractmethod
+    def leverages(self, root: Array) -> Array:
+        """φᵀ(root rootᵀ)⁻¹φ for each row, with `root` lower triangular."""
+
+
 @dataclass(frozen=True, eq=False)
 class AnyRows(RowOperator):
     """For any fit: `count` features and their slopes, given as functions of the rows."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from confsets.core.kernel import Kernel
 from confsets.toolkit import Array, blocks, progress, times_lower
-from confsets_delta.design.operator import BLOCK_ENTRIES, RowOperator, Steps, holding
+from confsets_delta.design.operator import BLOCK_ENTRIES, FitRows, Steps, holding
+from confsets_delta.linalg import lower_inverse
 from confsets_kernels.factor import Factor
 
 MOST_CACHED = 30_000_000
@@ -55,14 +56,18 @@ class Features:
         return np.asarray(np.stack(rises, axis=2) / (2 * sizes[:, None]))
 
 
-class Rows(RowOperator):
+class Rows(FitRows):
     """Products with Φ, the features at the rows.
 
     Features are computed at `nodes`. Here those are the rows; a subclass interpolates.
     """
 
+    features: Features
+
     def __init__(self, features: Features, nodes: Array) -> None:
         self.features, self.nodes = features, nodes
+        self.count, self.intercept = features.count, features.intercept
+        self.penalty = 1.0 * features.penalised
         self.cache: Array | None = None
 
     def gather(self, at_nodes: Array) -> Array:
@@ -140,7 +145,6 @@ class Rows(RowOperator):
         return map(self.gather, at_nodes), self.features.extended(factor.whiten(total), 0.0)
 
     def gram(self, weights: Array) -> Array:
-        """Φᵀ diag(weights) Φ, for weights of 0 or more."""
         total = np.zeros((self.features.count,) * 2)
         for part, features in self._blocks():
             scaled = features * np.sqrt(weights[part, None])
@@ -148,10 +152,7 @@ class Rows(RowOperator):
         return total
 
     def leverages(self, root: Array) -> Array:
-        """φᵀ(root rootᵀ)⁻¹φ for each row, with `root` lower triangular."""
-        from scipy.linalg.lapack import dtrtri
-
-        inverse, found = dtrtri(root, lower=True)[0], []
+        inverse, found = lower_inverse(root), []
         for _, features in self._blocks():
             whitened = times_lower(features, inverse)
             found.append(np.einsum("ij,ij->i", whitened, whitened))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from confsets.toolkit import Array
 
 SKEW = 2.5
 FEWEST_VALUES = 20
+# Which of the candidates that is: the one whose knee is at the median.
+USUAL = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +44,21 @@ class Warp:
         return stretch
 
 
+def _quantiles(x: Array, counts: Array, levels: Array) -> Array:
+    if counts.min() == counts.max():  # several times quicker
+        return np.asarray(np.sort(x)[np.ceil(levels * len(x)).astype(int) - 1])
+    return np.asarray(np.quantile(x, levels, weights=counts, method="inverted_cdf"))
+
+
 def candidates(X: Array, points: Array, counts: Array) -> Iterator[Warp]:
     """Warps of rising strength, if some inputs have one tail much longer than the other.
 
     `points` and `counts` are the cells that stand in for the rows X.
     """
-    levels = [0.002, 0.02, 0.05, 0.1, 0.5, 0.9, 0.95, 0.98, 0.998]
+    levels = np.array([0.002, 0.02, 0.05, 0.1, 0.5, 0.9, 0.95, 0.98, 0.998])
     columns, sides = [], []
     for j, x in enumerate(points.T):
-        q = np.quantile(x, levels, weights=counts, method="inverted_cdf")
+        q = _quantiles(x, counts, levels)
         below, above = q[4] - q[2], q[6] - q[4]
         if max(below, above) > SKEW * min(below, above) and len(np.unique(x)) >= FEWEST_VALUES:
             q, edge = (q, X[:, j].min()) if above > below else (q[::-1], X[:, j].max())
@@ -61,6 +70,12 @@ def candidates(X: Array, points: Array, counts: Array) -> Iterator[Warp]:
     if columns:
         edge, *knees = np.array(sides).T
         yield from (Warp(np.array(columns), edge, knee) for knee in knees)
+
+
+def usual_warp(x: Array, weights: Array) -> Warp | None:
+    """For one input with a long tail, the warp that is taken without a search."""
+    found = list(islice(candidates(x[:, None], x[:, None], weights), USUAL + 1))
+    return found[-1] if found else None
 
 
 class Warped(Kernel):

@@ -64,6 +64,7 @@ def population_average(
     chosen = slice(None) if rows is None else rows
     operator = fit.rows if rows is None else fit.rows.at(sample.X[rows])
     shares = sample.frequencies[chosen] / sample.frequencies[chosen].sum()
+    offset = None if fit.offset is None else fit.offset[chosen]
 
     terms = np.zeros((len(readings), len(shares)))
     derivative = np.zeros((len(readings), len(fit.coef)))
@@ -71,7 +72,8 @@ def population_average(
         first = members[0][1]
         by_row = np.asarray(first.weight)[chosen] if np.ndim(first.weight) else None
         moved = operator.holding(first.held) if first.held else operator
-        found = _read(fit, moved, {reading.along for _, reading in members}, shares, by_row)
+        alongs = {reading.along for _, reading in members}
+        found = _read(fit, moved, alongs, shares, by_row, offset)
         for along, at_rows, gradient in found:
             for j, reading in members:
                 if reading.along == along:
@@ -80,8 +82,11 @@ def population_average(
                     derivative[j] += factor * gradient
     value = terms @ shares
     terms -= value[:, None]
-    unseen = _unseen_variances(fit, readings, subset) if fit.unseen else None
-    trends = [_trends(parts, sample.design) for parts in readings]
+    unseen = trends = None
+    if fit.unseen and (fit.seen is None or _leaves(fit.seen, readings)):
+        unseen = _unseen_variances(fit, readings, subset)
+    if fit.seen is None:
+        trends = [_trends(parts, sample.design) for parts in readings]
     return Linearisation(
         value, derivative, None, unseen, terms.T, rows, trends=trends, sampled=sampled
     )
@@ -102,6 +107,11 @@ def _require_readable(readings: Readings, subset: Array | None, shape: tuple[int
         raise OptionError(f"subset needs True or False for each of the {n} rows, and some True.")
 
 
+def _leaves(box: Array, readings: Readings) -> bool:
+    held = [item for reading in itertools.chain(*readings) for item in reading.held.items()]
+    return any(not box[0, j] <= value <= box[1, j] for j, value in held)
+
+
 def _alike(readings: Readings) -> list[list[tuple[int, Reading]]]:
     """The readings, each with its average's position, in groups that one pass can serve."""
     groups = defaultdict(list)
@@ -113,7 +123,12 @@ def _alike(readings: Readings) -> list[list[tuple[int, Reading]]]:
 
 
 def _read(
-    fit: Evaluator, rows: RowOperator, alongs: set[int | None], shares: Array, by_row: Array | None
+    fit: Evaluator,
+    rows: RowOperator,
+    alongs: set[int | None],
+    shares: Array,
+    by_row: Array | None,
+    offset: Array | None,
 ) -> Iterator[tuple[int | None, Array, Array]]:
     """The mean, or its slope along a column, at each row, and the derivative of its average."""
     columns = sorted(along for along in alongs if along is not None)
@@ -121,6 +136,8 @@ def _read(
         shares = shares * by_row
     # Without a link a slope does not depend on the level, which then need not be computed.
     index = rows.values(fit.coef) if fit.mean or None in alongs else shares
+    if offset is not None:
+        index = index + offset
     rise = fit.link(index, 1)
     on_f = shares * rise if fit.mean else shares
     if None in alongs:
@@ -174,7 +191,8 @@ def _unseen_variances(fit: Evaluator, readings: Readings, subset: Array | None) 
             ends += _ends(reading, cells.points[few], mass[few] / counts[few].sum(), fit.steps)
         X, on_f = (np.concatenate(part) for part in zip(*ends, strict=True))
         if fit.mean:
-            on_f *= fit.link(fit.features(X) @ fit.coef, 1)
+            usual = 0.0 if fit.offset is None else fit.offset.mean()
+            on_f *= fit.link(fit.features(X) @ fit.coef + usual, 1)
         shape = (len(ends), len(few)) * 2
         pairs = (fit.unseen(X, X) * np.outer(on_f, on_f)).reshape(shape).sum(axis=(0, 2))
         # A point's own term averages away over all the rows, not only over these few.

@@ -34,6 +34,13 @@ class Evaluator:
         A small stand-in for the rows, if the fit has one.
     value_scale : Scale or None
         The map from f to the mean, if sets for single values are to be formed on f's scale.
+    offset : (n,) array or None
+        What the sample's rows add to f before the link.
+    seen : (2, d) array or None
+        The inputs' range, if the fit's slopes and levels are unpenalised. Averages are then not
+        shrunk, and within it they lose nothing to the unseen part.
+    unseen_variances : callable or None
+        The diagonal of `unseen` from points and their features, if the fit has a short cut.
     """
 
     sample: Sample
@@ -46,10 +53,15 @@ class Evaluator:
     steps: Steps
     cells: Cells | None = None
     value_scale: Scale | None = None
+    offset: Array | None = None
+    seen: Array | None = None
+    unseen_variances: Callable[[Array, Array], Array] | None = None
 
     def on(self, which: str) -> Self:
         """The evaluator of the mean (`"mean"`), or of f itself (`"linear"`)."""
-        return self if read_which(which) == "mean" else replace(self, mean=None, value_scale=None)
+        if read_which(which) == "mean":
+            return self
+        return replace(self, mean=None, value_scale=None, offset=None)
 
     def link(self, index: Array, order: int = 0) -> Array:
         """The mean at values of f, or its first or second derivative."""

@@ -1,5 +1,6 @@
 """The fitted function of a loss: an expansion in a kernel's low-rank features."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -11,6 +12,7 @@ from confsets.core.sample import Sample
 from confsets.limits import enforce
 from confsets.toolkit import Array
 from confsets_delta.design.cells import Cells
+from confsets_delta.design.operator import FitRows
 from confsets_delta.design.rows import Rows
 from confsets_delta.design.warp import widths_at
 from confsets_delta.fitted.evaluator import STEP_SHARE, Evaluator
@@ -21,8 +23,8 @@ from confsets_kernels.factor import Factor
 
 
 @dataclass(frozen=True, eq=False)
-class Expansion(FittedFunction):
-    """f = Σ coefⱼ φⱼ.
+class LossExpansion(FittedFunction):
+    """f = Σ coefⱼ φⱼ, fitted by a loss.
 
     Attributes
     ----------
@@ -38,49 +40,32 @@ class Expansion(FittedFunction):
     sample: Sample
     weights: Array
     loss: LossFunction
-    rows: Rows
+    rows: FitRows
     cells: Cells
     box: Array
     has_prior: bool
     plain: bool
 
-    @property
-    def kernel(self) -> Kernel:
-        return self.rows.features.kernel
-
-    @property
-    def factor(self) -> Factor:
-        return self.rows.features.factor
-
-    def _steps(self, X: Array) -> Array:
+    @abstractmethod
+    def steps(self, X: Array) -> Array:
         """For each point and input, a distance that is short beside the bandwidth and range."""
-        span = np.ptp(self.box, axis=0)
-        return STEP_SHARE * widths_at(self.kernel, X, np.where(span > 0, span, np.inf))
+
+    @abstractmethod
+    def unseen_variances(self, X: Array, features: Array) -> Array:
+        """The diagonal of `unseen`, given the features at X."""
 
     def features(self, X: Array) -> Array:
         enforce("values times features in one set", len(X) * len(self.coef), "Ask in batches.")
         return self.rows.features(X)
 
-    def feature_slopes(self, X: Array) -> Array:
-        enforce("values times features in one set", X.size * len(self.coef), "Ask in batches.")
-        slopes = self.kernel.slopes(X, self.factor.pivots).swapaxes(1, 2)
-        whitened = self.factor.whiten(slopes.reshape(-1, self.factor.rank)).reshape(slopes.shape)
-        return self.rows.features.extended(whitened, 0.0)
+    def cell_features(self) -> Array:
+        return self.rows.features(self.cells.points)
 
     def mean(self, index: Array, order: int = 0) -> Array:
         return self.loss.mean(index, order)
 
-    def unseen(self, A: Array, B: Array) -> Array:
-        left = self.factor.features(A)
-        return np.asarray(
-            self.kernel(A, B) - left @ (left if B is A else self.factor.features(B)).T
-        )
-
     def with_coef(self, coef: Array) -> Self:
         return replace(self, coef=coef)
-
-    def rkhs_factor(self) -> Factor:
-        return self.factor
 
     def evaluator(self) -> Evaluator:
         loss, scale = self.loss, None
@@ -92,7 +77,46 @@ class Expansion(FittedFunction):
             mean=self.mean if loss.linked else None,
             unseen=self.unseen if self.has_prior else None,
             rows=self.rows,
-            steps=self._steps,
+            steps=self.steps,
             cells=self.cells,
             value_scale=scale,
+            offset=self.sample.offset,
+            unseen_variances=self.unseen_variances,
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion(LossExpansion):
+    """The case of one kernel."""
+
+    rows: Rows
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.rows.features.kernel
+
+    @property
+    def factor(self) -> Factor:
+        return self.rows.features.factor
+
+    def steps(self, X: Array) -> Array:
+        span = np.ptp(self.box, axis=0)
+        return STEP_SHARE * widths_at(self.kernel, X, np.where(span > 0, span, np.inf))
+
+    def feature_slopes(self, X: Array) -> Array:
+        enforce("values times features in one set", X.size * len(self.coef), "Ask in batches.")
+        slopes = self.kernel.slopes(X, self.factor.pivots).swapaxes(1, 2)
+        whitened = self.factor.whiten(slopes.reshape(-1, self.factor.rank)).reshape(slopes.shape)
+        return self.rows.features.extended(whitened, 0.0)
+
+    def unseen(self, A: Array, B: Array) -> Array:
+        left = self.factor.features(A)
+        return np.asarray(
+            self.kernel(A, B) - left @ (left if B is A else self.factor.features(B)).T
+        )
+
+    def unseen_variances(self, X: Array, features: Array) -> Array:
+        return np.asarray(self.kernel.diagonal(X) - features**2 @ self.rows.penalty)
+
+    def rkhs_factor(self) -> Factor:
+        return self.factor

@@ -1,7 +1,7 @@
 """The view of a fit that functionals are given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -61,6 +61,10 @@ class FittedFunction(ABC):
     def unseen(self, A: Array, B: Array) -> Array:
         """The part of the kernel that the features do not span; by default none."""
         return np.zeros((len(A), len(B)))
+
+    def varying(self) -> Array:
+        """Which features are not the intercept."""
+        return self.rkhs_weights() > 0
 
     @abstractmethod
     def with_coef(self, coef: Array) -> Self:
@@ -134,12 +138,29 @@ class FittedFunction(ABC):
             "Its family's author can write rkhs_factor."
         )
 
+    def rkhs_weights(self) -> Array:
+        """‖f‖² = Σ weightsⱼ coefⱼ². A feature outside the RKHS, as the intercept is, has 0."""
+        return 1.0 * (np.arange(len(self.coef)) < self.rkhs_factor().rank)
+
+    def rkhs_members(self, functions: Sequence[Callable[[Array], Any]]) -> Array:
+        """The (k, r) coefficients of the projections of these functions on the features."""
+        factor = self.rkhs_factor()
+        coef = factor.whiten(values_of(functions, factor.pivots))
+        return np.pad(coef, ((0, 0), (0, len(self.coef) - factor.rank)))
+
     def evaluator(self) -> Evaluator:
         """What sums and averages are derived from. Override it only to make them faster."""
         rows = AnyRows(self.features, self.feature_slopes, len(self.coef), self.sample.X)
         unseen = None if type(self).unseen is FittedFunction.unseen else self.unseen
         functions = self.features, self.feature_slopes, self.mean, unseen
         return Evaluator(self.sample, self.coef, *functions, rows, partial(_steps, self.sample.X))
+
+
+def values_of(functions: Sequence[Callable[[Array], Any]], X: Array) -> Array:
+    values = np.array([np.ravel(h(X)) for h in functions], dtype=float)
+    if values.shape[1] != len(X):
+        raise OptionError("h must map (n, d) inputs to n values.")
+    return values
 
 
 def _steps(rows: Array, points: Array) -> Array:

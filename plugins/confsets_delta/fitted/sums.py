@@ -20,10 +20,12 @@ VARIANCES_AT_ONCE = 100
 POINTS_AT_ONCE = 2000
 
 
-def each_value(fit: Evaluator, X: Array) -> Linearisation:
-    """μ(x) at each point."""
-    derivative = fit.features(X)
-    value, rise = derivative @ fit.coef, np.ones(len(X))
+def each_value(
+    fit: Evaluator, X: Array, offset: Array | float = 0.0, joint: bool = True
+) -> Linearisation:
+    """μ(x) at each point. Unless `joint`, the unseen part is only its variances."""
+    features = derivative = fit.features(X)
+    value, rise = derivative @ fit.coef + offset, np.ones(len(X))
     if fit.mean is not None and fit.value_scale is None:
         value, rise = fit.link(value), fit.link(value, 1)
         derivative = rise[:, None] * derivative
@@ -33,7 +35,11 @@ def each_value(fit: Evaluator, X: Array) -> Linearisation:
         points = X[part]
         return np.asarray(np.outer(rise[part], rise[part]) * fit.unseen(points, points))
 
-    unseen = _joint_or_diagonal(covariance, len(X)) if fit.unseen else None
+    unseen = None
+    if fit.unseen and fit.unseen_variances and not (joint and len(X) <= MOST_JOINT):
+        unseen = rise**2 * fit.unseen_variances(X, features)
+    elif fit.unseen:
+        unseen = _joint_or_diagonal(covariance, len(X))
     return Linearisation(value, derivative, unseen=unseen, scale=fit.value_scale, points=X)
 
 

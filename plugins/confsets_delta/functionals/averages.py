@@ -16,7 +16,7 @@ from confsets_delta.linearisation import Linearisation
 MOST_WORK = 3e8
 
 
-def _held(columns: Sequence[int], values: Array) -> dict[int, float]:
+def held_at(columns: Sequence[int], values: Array) -> dict[int, float]:
     return dict(zip(columns, values.tolist(), strict=True))
 
 
@@ -29,7 +29,7 @@ class AverageSlopes(OnScale):
             if effect.change is None:
                 readings.append([Reading(along=effect.columns[0])])
             else:
-                before, after = (_held(effect.columns, values) for values in effect.change)
+                before, after = (held_at(effect.columns, values) for values in effect.change)
                 readings.append([Reading(held=before, weight=-1), Reading(held=after)])
         return fit.population_average(readings, [effect.name for effect in effects], self.which)
 
@@ -44,14 +44,27 @@ class PartialDependence(OnScale):
     def linearise(self, fit: FittedFunction) -> Linearisation:
         design = fit.sample.design
         at = design.along(choice("column", self.column, design.variables), self.grid)
-        if len(design.variables) == 1:
+        if len(design.variables) == 1 and fit.sample.offset is None:
             return Values(at, self.which).linearise(fit)
-        term = next(term for term in design.terms if self.column in term.variables)
-        if len(term.variables) > 1:
-            raise OptionError(f"{self.column!r} shares the input {term.name!r}; use res.curve.")
-        points = fit.encode(at)
-        readings = [Reading(held=_held(term.columns, values)) for values in points[:, term.columns]]
+        points, held = settings(fit, self.column, self.grid)
         names = [f"{self.column} = {shown(value)}" for value in at[self.column]]
-        most = max(int(MOST_WORK / len(points) / max(len(fit.coef), 100)), 1000)
+        readings, most = [Reading(held=values) for values in held], most_rows(fit, len(points))
         linear = fit.population_average(readings, names, self.which, most_rows=most)
         return replace(linear, points=points)
+
+
+def settings(fit: FittedFunction, column: str, values: Any) -> tuple[Array, list[dict[int, float]]]:
+    """Typical rows with a raw column at each value, and what its inputs are held at there."""
+    design = fit.sample.design
+    terms = [term for term in design.terms if column in term.variables]
+    if shared := [term.name for term in terms if len(term.variables) > 1]:
+        raise OptionError(f"{column!r} shares the input {shared[0]!r}; use res.curve.")
+    points, columns = (
+        fit.encode(design.along(column, values)),
+        [j for t in terms for j in t.columns],
+    )
+    return points, [held_at(columns, row) for row in points[:, columns]]
+
+
+def most_rows(fit: FittedFunction, averages: int) -> int:
+    return max(int(MOST_WORK / averages / max(len(fit.coef), 100)), 1000)

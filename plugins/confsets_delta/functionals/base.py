@@ -37,11 +37,6 @@ def point_names(fit: FittedFunction, at: object) -> list[str]:
     return names if len(set(names)) == len(names) else [f"#{j}: {s}" for j, s in enumerate(names)]
 
 
-def penalised(fit: FittedFunction) -> Array:
-    """Which features belong to the RKHS: all but the intercept."""
-    return np.arange(len(fit.coef)) < fit.rkhs_factor().rank
-
-
 def _root(squared: Array) -> Array:
     return np.asarray(np.sqrt(np.maximum(squared, 0)))
 

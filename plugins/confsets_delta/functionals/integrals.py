@@ -8,7 +8,7 @@ import numpy as np
 from confsets.errors import OptionError
 from confsets.toolkit import Array
 from confsets_delta.fitted.function import FittedFunction
-from confsets_delta.functionals.base import NORM, OnScale, penalised
+from confsets_delta.functionals.base import NORM, OnScale
 from confsets_delta.linearisation import Linearisation
 
 NODES = 2**14
@@ -82,7 +82,7 @@ class L2Norm(OverBox):
         super().__init__(lower, upper, "linear")
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
-        kept = penalised(fit)
+        kept = fit.varying()
         X, weights = self.rule(fit, NODES)
         features = fit.features(X) * kept
         f = features @ fit.coef

@@ -9,7 +9,7 @@ from confsets.core.functional import Functional
 from confsets.errors import OptionError
 from confsets.toolkit import Array
 from confsets_delta.fitted.function import FittedFunction
-from confsets_delta.functionals.base import NORM, penalised, read_weights
+from confsets_delta.functionals.base import NORM, read_weights
 from confsets_delta.linearisation import Linearisation
 
 Member = Callable[[Array], Any]
@@ -27,20 +27,16 @@ class InnerProduct(Functional):
         self.at, self.weights = at, weights
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
-        factor, unseen = fit.rkhs_factor(), None
+        unseen = None
         if self.members:
-            values = np.array([np.ravel(h(factor.pivots)) for h in self.members], dtype=float)
-            if values.shape[1] != factor.rank:
-                raise OptionError("h must map (n, d) inputs to n values.")
-            derivative = factor.whiten(values)
+            derivative = fit.rkhs_members(self.members) * fit.rkhs_weights()
         else:
             X = fit.encode(self.at)
             weights = read_weights(
                 np.ones(len(X)) if self.weights is None else self.weights, len(X)
             )
-            derivative = weights @ factor.features(X)
+            derivative = weights @ fit.features(X) * (fit.rkhs_weights() > 0)
             unseen = fit.weighted_sum(X, weights, which="linear").unseen
-        derivative = np.pad(derivative, ((0, 0), (0, len(fit.coef) - factor.rank)))
         names = [f"<f, h{j + 1}>" for j in range(len(derivative))]
         return Linearisation(derivative @ fit.coef, derivative, names, unseen)
 
@@ -49,5 +45,5 @@ class RkhsNorm(Functional):
     """‖f‖, the norm that the penalty measures."""
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
-        coef = fit.coef * penalised(fit)
-        return Linearisation(np.array([coef @ coef]), 2 * coef[None], ["RKHS norm"], scale=NORM)
+        pull = fit.coef * fit.rkhs_weights()
+        return Linearisation(np.array([pull @ fit.coef]), 2 * pull[None], ["RKHS norm"], scale=NORM)

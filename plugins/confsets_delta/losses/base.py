@@ -6,6 +6,7 @@ from confsets.core.family import Distribution, Link
 from confsets.core.sample import Sample
 from confsets.errors import DataError
 from confsets.toolkit import Array
+from confsets_delta.additive.fit import AdditiveFit, has_terms
 from confsets_delta.family import KernelFamily, KernelFit
 from confsets_delta.fit import Fit
 from confsets_delta.loss import LossFunction
@@ -32,7 +33,7 @@ class Loss(LossFunction, KernelFamily):
 
     def fit(self, sample: Sample, options: FitOptions) -> KernelFit:
         self.validate(sample.y, sample.response.name)
-        return Fit(self, sample, options)
+        return (AdditiveFit if has_terms(sample, options) else Fit)(self, sample, options)
 
 
 class Likelihood(Loss):

@@ -1,47 +1,20 @@
-"""Sets over many points: predictions, and curves along one input."""
+"""The set of a curve along one input, or of a term over two."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from confsets.core.check import diagnostics_table
 from confsets.report import plots
-from confsets.report.prediction import Prediction
 from confsets.report.results import Origin
-from confsets.toolkit import Array
+from confsets.report.summary import show
 from confsets_delta.sets.ellipsoid import Ellipsoid
+from confsets_delta.sets.prediction import KernelPrediction
 from confsets_delta.sets.wald import WaldSet
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-class KernelPrediction(Prediction):
-    """A kernel fit's mean at new inputs; see `Prediction`.
-
-    Examples
-    --------
-    >>> kernel_fit.get_prediction([1.0, 2.0]).se_mean.shape
-    (2,)
-    """
-
-    def __init__(self, values: WaldSet, index: pd.Index) -> None:
-        self._values, self.index = values, index
-        self.predicted_mean, self.se_mean = values.estimate.copy(), values.errors
-
-    @property
-    def diagnostics(self) -> pd.DataFrame:
-        """The fit's checks, and how many of the new inputs lie outside the data."""
-        return diagnostics_table(self._values.checks)
-
-    def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
-        return self._values.bounds(alpha, simultaneous)
-
-    def summary_frame(self, alpha: float | None = None, simultaneous: bool = False) -> pd.DataFrame:
-        """The mean, its error and its interval; with `simultaneous`, a band over all the inputs."""
-        frame = super().summary_frame(alpha, simultaneous)
-        frame.insert(1, "mean_se", self.se_mean)
-        return frame
 
 
 class Curve(Ellipsoid):
@@ -50,7 +23,9 @@ class Curve(Ellipsoid):
     Attributes
     ----------
     grid : pandas.Index
-        The input's values.
+        The input's values; for a term of several inputs, a MultiIndex.
+    held : dict
+        The values at which the other columns are held.
 
     Examples
     --------
@@ -58,7 +33,18 @@ class Curve(Ellipsoid):
     (3, 4)
     """
 
-    def __init__(self, wald_set: WaldSet, title: str, origin: Origin, grid: pd.Index) -> None:
+    def __init__(
+        self,
+        wald_set: WaldSet,
+        title: str,
+        origin: Origin,
+        grid: pd.Index,
+        held: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.held = dict(held or {})
+        self._caption = ", ".join(f"{name} = {_brief(value)}" for name, value in self.held.items())
+        if self.held:
+            origin = replace(origin, facts=[*origin.facts, ("Held at", self._caption)])
         super().__init__(wald_set, title, origin)
         self.grid, self._prediction = grid, KernelPrediction(wald_set, grid)
 
@@ -67,11 +53,32 @@ class Curve(Ellipsoid):
         return self._prediction.summary_frame(alpha, simultaneous)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """The curve with its pointwise and simultaneous bands."""
-        if not pd.api.types.is_float_dtype(self.grid):
-            return self.plot_intervals(ax)
-        ax = plots.canvas(ax, self.grid.name, self.title)
-        pointwise, band = (self._prediction.bounds(None, joint) for joint in (False, True))
-        return plots.bands(
-            ax, self.grid.to_numpy(), self.params.to_numpy(), pointwise, band, self.level
+        """The curve with its pointwise and simultaneous bands; for two inputs, its contours."""
+        if self.grid.nlevels == 2 and all(
+            map(pd.api.types.is_float_dtype, self.grid.to_frame().dtypes)
+        ):
+            return self._contours(ax)
+        if pd.api.types.is_float_dtype(self.grid):
+            ax = plots.canvas(ax, self.grid.name, self.title)
+            pointwise, band = (self._prediction.bounds(None, joint) for joint in (False, True))
+            plots.bands(
+                ax, self.grid.to_numpy(), self.params.to_numpy(), pointwise, band, self.level
+            )
+        else:
+            ax = self.plot_intervals(ax)
+        if self.held:
+            ax.set_title(plots.plain(f"at {self._caption}"), fontsize="small", wrap=True)
+        return ax
+
+    def _contours(self, ax: "Axes | None") -> "Axes":
+        ax = plots.canvas(ax, *self.grid.names)
+        table = pd.Series(self.params.to_numpy(), self.grid).unstack().T
+        ax.clabel(
+            ax.contour(table.columns, table.index, table, colors=plots.BLUE), fontsize="small"
         )
+        ax.set_title(plots.plain(self.title), fontsize="small")
+        return ax
+
+
+def _brief(value: object) -> str:
+    return f"{value:.0f}" if isinstance(value, float) and value.is_integer() else show(value)

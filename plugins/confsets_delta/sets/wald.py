@@ -136,7 +136,8 @@ class WaldSet(ConfidenceSet):
         inference = self.inference
         if inference.scale is not None and not inference.scale.regular_at_zero:
             return np.full(len(self.names), np.nan)
-        gaps = self._gaps(np.zeros(len(self.names)))
+        null = 0.0 if inference.scale is None else inference.scale.null
+        gaps = self._gaps(np.full(len(self.names), null))
         return quantiles.t_pvalue(gaps, np.sqrt(inference.variance), self.dof)
 
     def _combined(self, matrix: Array) -> Inference:

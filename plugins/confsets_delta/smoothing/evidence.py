@@ -23,12 +23,24 @@ GOLDEN = (np.sqrt(5) - 1) / 2
 class Evidence:
     """The deviance at given bandwidths, with the ridge and the noise at their best.
 
-    Bandwidths are in multiples of `scale`, the inputs' standard deviations.
+    Bandwidths are in multiples of `scale`, the inputs' standard deviations. Columns with the same
+    one of `owners` share a bandwidth. With `floors`, the prior keeps faint effects possible.
     """
 
-    def __init__(self, working: Working, kernel: Kernel, origin: Array, scale: Array) -> None:
+    def __init__(
+        self,
+        working: Working,
+        kernel: Kernel,
+        origin: Array,
+        scale: Array,
+        owners: Array | None = None,
+        most_rank: int = MOST_RANK,
+        floors: bool = True,
+    ) -> None:
         self.kernel, self.signal = kernel, 100.0 * len(working.points)
-        self.varying = np.ptp(working.points, axis=0) > 0
+        self.owners = np.arange(len(scale)) if owners is None else owners
+        self.most_rank, self.floors = most_rank, floors
+        self.varying = np.bincount(self.owners, np.ptp(working.points, axis=0)) > 0
         # Rounded in standard units, data in any units are the same to the last bit, and so is
         # the path of the search.
         if not kernel.fixed:
@@ -55,8 +67,9 @@ class Evidence:
             within=(float(_rounded(np.array(working.within[0] / unit))), working.within[1]),
         )
         points = self.working.points
+        most = min(2 * most_rank, MOST_RANK)
         # An order with no period, which could otherwise fall in step with a lattice.
-        self.candidates = points[np.argsort(np.arange(len(points)) * GOLDEN % 1)[:MOST_RANK]]
+        self.candidates = points[np.argsort(np.arange(len(points)) * GOLDEN % 1)[:most]]
         self.rank = 30
         self._peaks: dict[tuple[float, ...], Peak] = {}
 
@@ -70,9 +83,25 @@ class Evidence:
         self.signal = found.signal
         return replace(found, ridge=found.ridge * self.mass, noise=found.noise * self.unit)
 
+    def _scaled(self, widths: Array) -> Kernel:
+        return self.kernel.scaled(self.origin, self.scale * widths[self.owners])
+
+    @cached_property
+    def _count(self) -> float:
+        working = self.working
+        return max(len(working.points) - working.intercept + working.within[1], 1)
+
+    def gain(self, widths: Array) -> float:
+        """How far the kernel lowers the deviance of the intercept and the background alone."""
+        working = self.working
+        total = (working.whitened(working.response[:, None]) ** 2).sum() + working.within[0]
+        misfit = total / working.noise if working.noise else self._count * np.log(total + 1e-300)
+        deviance = self.peak(widths).deviance - caution.narrowness(widths)[0]
+        return float(misfit + working.log_determinant - deviance)
+
     def spread(self, widths: Array, depth: float) -> Array:
         """The Gram eigenvalues in the data's own units, down to `depth` times the last ridge."""
-        kernel = self.kernel.scaled(self.origin, self.scale * widths)
+        kernel = self._scaled(widths)
         factor = self._factor(kernel, max(0.3 * depth / self.signal, 1e-13))
         features = self.working.whitened(factor.features(self.working.points))
         return np.asarray(np.linalg.eigvalsh(features.T @ features).clip(0) * self.mass)
@@ -97,7 +126,7 @@ class Evidence:
 
     def stiffness(self, widths: Array) -> tuple[float, Array]:
         gradient = np.zeros(len(widths))
-        if not self.varying.any():
+        if not (self.floors and self.varying.any()):
             return 0.0, gradient
         value, gradient[self.varying] = caution.floors(widths[self.varying])
         return value, gradient
@@ -106,14 +135,14 @@ class Evidence:
         """Pivots are picked from a few times as many candidates as the rank needs."""
         while True:
             count = min(int(2.5 * self.rank) + 30, len(self.candidates))
-            factor: Factor = kernel.factor(self.candidates[:count], tolerance, MOST_RANK)
+            factor: Factor = kernel.factor(self.candidates[:count], tolerance, self.most_rank)
             self.rank = factor.rank
             if count == len(self.candidates) or 2 * factor.rank < count:
                 return factor
 
     def _evaluate(self, widths: Array, with_gradient: bool) -> tuple[Peak, Array]:
         working = self.working
-        kernel = self.kernel.scaled(self.origin, self.scale * widths)
+        kernel = self._scaled(widths)
         size = float(kernel.diagonal(self.candidates).mean())
         if not size < 1e30:  # an exponential kernel at a small bandwidth
             return Peak(1e30, 1.0, 1.0, 1.0, True, 0.0), np.zeros(len(widths))
@@ -130,7 +159,7 @@ class Evidence:
                 spread,
                 pulls,
                 response @ response + working.within[0],
-                max(len(response) - working.intercept + working.within[1], 1),
+                self._count,
                 working.noise,
                 working.information * (size or 1.0),
                 stiffness,
@@ -158,12 +187,12 @@ class Evidence:
         inner = factor.expand(factor.expand(inner).T)
         gradient = self.kernel.width_derivative(
             self.origin,
-            self.scale * widths,
+            self.scale * widths[self.owners],
             np.vstack([working.points, factor.pivots]),
             factor.pivots,
             np.vstack([2 * outer, -inner]),
         )
-        return peak, gradient + slope + stiffening / self.signal
+        return peak, np.bincount(self.owners, gradient) + slope + stiffening / self.signal
 
 
 def _rounded(values: Array) -> Array:

@@ -12,7 +12,6 @@ from confsets_delta import solver
 from confsets_delta.design import warp as warps
 from confsets_delta.design.cells import Cells, cells_of
 from confsets_delta.design.layout import lay_out
-from confsets_delta.design.rows import Rows
 from confsets_delta.loss import LossFunction
 from confsets_delta.options import FitOptions
 from confsets_delta.smoothing import caution, noise
@@ -125,17 +124,26 @@ class Tuner:
                 break
         return best
 
-    def _pilot_data(self, loss: LossFunction) -> tuple[Array, Array, Array, Cells]:
-        """X, y, weights and cells for the pilot fits: the cells' means where the loss allows."""
+    def _pilot_data(self, loss: LossFunction) -> tuple[Array, Array, Array, Array, Cells]:
+        """X, y, weights, offset and cells for the pilot fits: the cells' means where the loss allows."""
         X, y, weights, cells = self.sample.X, self.sample.y, self.weights, self.cells
-        if loss.exponential_family and len(cells.points) >= FEW_POINTS:
+        offset = self.sample.offset
+        if loss.exponential_family and len(cells.points) >= FEW_POINTS and offset is None:
             means = y[0] + cells.sums(weights * (y - y[0])) / cells.counts
-            return cells.points, means, cells.counts, replace(cells, place=np.arange(len(means)))
+            own = replace(cells, place=np.arange(len(means)))
+            return cells.points, means, cells.counts, np.zeros(len(means)), own
         held = cells.place < len(cells.points) if cells.share < 1 else slice(None)
-        return X[held], y[held], weights[held], replace(cells, place=cells.place[held])
+        offset = np.broadcast_to(0.0, y.shape) if offset is None else offset
+        return (
+            X[held],
+            y[held],
+            weights[held],
+            offset[held],
+            replace(cells, place=cells.place[held]),
+        )
 
     def run(self, given: LossFunction) -> Tuned:
-        X, y, weights, cells = self._pilot_data(given)
+        X, y, weights, offset, cells = self._pilot_data(given)
         loss = given.adapted(y, weights)
         fitted = loss.start(y, weights)
         curvature, response = quadratic(loss, y, weights, fitted)
@@ -144,7 +152,7 @@ class Tuner:
             curvature, response = quadratic(loss, y, weights, middle)[0], fitted
         start, previous = None, np.nan
         for done in range(MOST_ROUNDS):
-            working = pooled(loss, curvature, response, cells, self.options.intercept)
+            working = pooled(loss, curvature, response - offset, cells, self.options.intercept)
             evidence, widths = self._search(working, start)
             peak = evidence.peak(widths)
             if not (done or self.warp) and (tuner := self._best_warp(working, peak.deviance)).warp:
@@ -157,7 +165,7 @@ class Tuner:
             tolerance = max(min(0.1 / peak.signal, 1e-4), 1e-13)
             kernel = self._kernel(widths)
             rows = lay_out(X, cells.points, kernel, self.options, peak.signal / 100, tolerance).rows
-            problem = solver.Problem(loss, rows, y, weights)
+            problem = solver.Problem(loss, rows, y, weights, offset)
             fitted = solver.solve(
                 problem, peak.ridge, working.coef(rows.features, peak.ridge), 0.1
             ).fitted
@@ -203,17 +211,20 @@ class Tuner:
         return Tuned(loss, kernel, self.cells, peak, share, signal, stiffness, working, too_narrow)
 
 
-def retuned(tuned: Tuned, rows: Rows, y: Array, weights: Array, fitted: Array) -> Tuned:
+def retuned(tuned: Tuned, problem: solver.Problem, fitted: Array) -> Tuned:
     """Choose the ridge again on all the rows, after a subset has chosen the bandwidths."""
-    curvature, response = quadratic(tuned.loss, y, weights, fitted)
-    information, rank = float(curvature.sum()), rows.features.factor.rank
-    if rows.features.intercept:
+    rows, weights = problem.rows, problem.weights
+    curvature, response = quadratic(tuned.loss, problem.y, weights, fitted)
+    if problem.offset is not None:
+        response = response - problem.offset
+    information, rank = float(curvature.sum()), rows.count - rows.intercept
+    if rows.intercept:
         response = response - curvature @ response / information
     gram, pulls = rows.gram(curvature), rows.project(curvature * response)[:rank]
     means = gram[:rank, rank:]
     spread, turn = np.linalg.eigh(gram[:rank, :rank] - means @ means.T / information)
     known = 1.0 if tuned.loss.exact_variance else None
-    total, count = float(curvature @ response**2), weights.sum() - rows.features.intercept
+    total, count = float(curvature @ response**2), weights.sum() - rows.intercept
     peak = best_ridge(
         spread.clip(0), pulls @ turn, total, count, known, information, tuned.stiffness
     )

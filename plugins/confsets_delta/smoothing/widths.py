@@ -50,14 +50,14 @@ def _search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
     if evidence.varying.sum() == 1:
         return _scan(evidence, float(lowest[evidence.varying][0]), start)
     if start is not None:
-        return _descend(evidence, lowest, start)[0]
+        return descend(evidence, lowest, start)[0]
     trials = [np.maximum(width * np.sqrt(d), lowest) for width in (1.2, 0.5, 0.2, 0.08)]
     start = min(trials[:2], key=lambda widths: evidence.peak(widths).deviance)
-    widths, height = _descend(evidence, lowest, start)
+    widths, height = descend(evidence, lowest, start)
     # Narrow kernels are dear, so they are tried only while there is a sign of finer detail.
     for trial in trials[2:]:
         if evidence.misses_detail(evidence.peak(widths)) and evidence.peak(trial).deviance < height:
-            widths, height = _descend(evidence, lowest, trial)
+            widths, height = descend(evidence, lowest, trial)
     # An input with a wavy effect looks idle to a wide kernel, and no small step reveals it.
     for j in progress(np.flatnonzero(lowest < 0.6), "tuning"):
         if widths[j] > 1.4 * np.sqrt(d):
@@ -66,7 +66,7 @@ def _search(evidence: Evidence, lowest: Array, start: Array | None) -> Array:
             )
             if evidence.peak(trial).deviance < height + 4:
                 widths, height = min(
-                    (widths, height), _descend(evidence, lowest, trial), key=lambda pair: pair[1]
+                    (widths, height), descend(evidence, lowest, trial), key=lambda pair: pair[1]
                 )
     return widths
 
@@ -96,7 +96,7 @@ def _scan(evidence: Evidence, lowest: float, start: Array | None) -> Array:
     return at(best + vertex(np.array([height(best + step) for step in (-1, 0, 1)])))
 
 
-def _descend(evidence: Evidence, lowest: Array, start: Array) -> tuple[Array, float]:
+def descend(evidence: Evidence, lowest: Array, start: Array) -> tuple[Array, float]:
     """Several inputs: L-BFGS-B on the log bandwidths, until its steps stop paying."""
     from scipy.optimize import Bounds, minimize
 

@@ -28,6 +28,9 @@ class Working:
         A sum of squares that the points' means leave out, and its degrees of freedom.
     groups, correlation
         Clusters, and the variance of their random intercepts over the noise.
+    background : (q, p) array or None
+        Other terms' features, scaled so that at the mean weight their coefficients have the
+        noise's variance. They are integrated out.
     """
 
     points: Array
@@ -38,6 +41,7 @@ class Working:
     within: tuple[float, float] = (0.0, 0.0)
     groups: Array | None = None
     correlation: float = 0.0
+    background: Array | None = None
 
     @cached_property
     def _clusters(self) -> tuple[Array, Array, float]:
@@ -69,21 +73,39 @@ class Working:
         clusters = self._clusters[2] if self.correlation else 0.0
         return clusters + self.intercept * float(np.log(self.information))
 
-    def whitened(self, values: Array) -> Array:
-        """(q, k) values in coordinates where the noise is white and the intercept is gone."""
+    def _centred(self, values: Array) -> Array:
         values = self._decorrelated(values * np.sqrt(self.weights)[:, None])
         if self.intercept:
             values -= self._constant[:, None] * (self._constant @ values / self.information)
         return values
 
+    @cached_property
+    def _damped(self) -> Array:
+        """D such that I - DDᵀ whitens the background."""
+        assert self.background is not None
+        features = self._centred(self.background / np.sqrt(self.weights.mean()))
+        eigenvalues, eigenvectors = np.linalg.eigh(features.T @ features)
+        root = np.sqrt(1 + eigenvalues.clip(0))
+        return np.asarray(features @ (eigenvectors / np.sqrt(root * (1 + root))))
+
+    def _foreground(self, values: Array) -> Array:
+        return (
+            values if self.background is None else values - self._damped @ (self._damped.T @ values)
+        )
+
+    def whitened(self, values: Array) -> Array:
+        """(q, k) values in coordinates where the noise is white and the intercept is gone."""
+        return self._foreground(self._centred(values))
+
     def whitened_back(self, values: Array) -> Array:
         """The transpose of `whitened`, for values that are already free of the intercept."""
-        return np.asarray(self._decorrelated(values) * np.sqrt(self.weights)[:, None])
+        values = self._decorrelated(self._foreground(values))
+        return np.asarray(values * np.sqrt(self.weights)[:, None])
 
     def coef(self, features: Features, ridge: float) -> Array:
         """This problem's solution, a start for the real one."""
         rows = Rows(features, self.points).remember()
-        root = solver.hessian_root(rows, self.weights, ridge)
+        root = solver.penalised_root(rows.gram(self.weights), rows.penalty, ridge)
         return solve_with(root, rows.project(self.weights * self.response))
 
 

@@ -14,7 +14,7 @@ from confsets.toolkit import Array
 
 @dataclass(frozen=True)
 class Variable:
-    """A raw column: its mean or commonest level, and its range or its levels."""
+    """A raw column: its typical value, and its range or its levels."""
 
     typical: Any
     span: tuple[float, float] | None = None
@@ -74,25 +74,21 @@ class Design(ABC):
         name = choice("numeric column", name or next(iter(spans)), spans)
         return name, spans[name]
 
+    def effects(self, term: Term, X: Array) -> list[Effect]:
+        """A slope for a number, and a first difference for a level or a column with two values.
 
-def effects_of(design: Design, X: Array) -> list[Effect]:
-    """A slope for a number, and a first difference for a level or a column with two values.
-
-    The design must have a dummy for every level.
-    """
-    effects = []
-    for term in design.terms:
+        A factor must have a dummy for every level.
+        """
         if term.categorical:
-            unit = np.eye(len(term.columns))
-            for position, column in enumerate(term.columns):
-                name = f"{term.name}[T.{design.names[column][len(term.name) + 1 :]}"
-                if position != term.reference:
-                    effects.append(
-                        Effect(name, term.columns, (unit[term.reference], unit[position]))
-                    )
-            continue
+            unit, start = np.eye(len(term.columns)), len(term.name) + 1
+            names = [f"{term.name}[T.{self.names[column][start:]}" for column in term.columns]
+            changes = [(j, (unit[term.reference], after)) for j, after in enumerate(unit)]
+            return [Effect(names[j], term.columns, c) for j, c in changes if j != term.reference]
         values = X[:, term.columns[0]]
-        low, high = values.min(keepdims=True), values.max(keepdims=True)
-        binary = low < high and ((values == low) | (values == high)).all()
-        effects.append(Effect(term.name, term.columns, (low, high) if binary else None))
-    return effects
+        ends = values.min(keepdims=True), values.max(keepdims=True)
+        return [Effect(term.name, term.columns, ends if two_valued(values) else None)]
+
+
+def two_valued(values: Array) -> bool:
+    low, high = values.min(), values.max()
+    return bool(low < high and ((values == low) | (values == high)).all())

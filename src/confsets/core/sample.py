@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from confsets.core.design import Design, Effect, effects_of
+from confsets.core.design import Design, Effect
 from confsets.toolkit import Array
 
 
@@ -72,7 +72,7 @@ class Sample:
     @cached_property
     def effects(self) -> list[Effect]:
         """How each input's effect is measured: by a slope, or by a change of level."""
-        return effects_of(self.design, self.X)
+        return [e for term in self.design.terms for e in self.design.effects(term, self.X)]
 
     def own_rows(self) -> "Sample":
         """One row for each of the user's: counts make two, a success and a failure."""

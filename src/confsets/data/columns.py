@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from confsets import limits
 from confsets.data.text import odd_first, refuse_numbers_as_text, refuse_respellings
 from confsets.errors import DataError, listed
 from confsets.toolkit import Array
@@ -104,11 +103,6 @@ def read(column: pd.Series, *, as_labels: bool = False) -> Column:
             refuse_numbers_as_text(column)
         labels = pd.Categorical(column.astype(str).to_numpy(object))
         refuse_respellings(str(column.name), list(labels.categories))
-    limits.enforce(
-        "levels of a categorical input",
-        len(labels.categories),
-        f"Leave column {column.name!r} out, or merge its levels.",
-    )
     return labels
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from confsets.core.design import Design, Term, Variable
+from confsets.core.design import Design, Term, Variable, two_valued
 from confsets.data import columns, tables
 from confsets.data.columns import Column
 from confsets.errors import DataError, OptionError, choice, listed
@@ -20,10 +20,12 @@ class Coding:
     """How a model wants its matrix of inputs: with a dummy for `all_levels`, or not the first.
 
     `require_room` is told the fewest columns that it can have, and may refuse before it is built.
+    `design` builds a design of the model's own, from the formula, variables, types and `named`.
     """
 
     all_levels: bool = False
     require_room: Callable[[int], None] | None = None
+    design: Callable[..., "TableDesign"] | None = None
 
 
 class TableDesign(Design):
@@ -71,11 +73,12 @@ class TableDesign(Design):
                     f"Column {name!r} of the new data is missing (NaN) in {missing.sum()} rows. "
                     "Drop or fill them."
                 )
-            levels = variable.levels
-            clean[name] = (
-                columns.read_known(column, levels) if levels else columns.as_numbers(column)
-            )
+            clean[name] = self.labels(column) if variable.levels else columns.as_numbers(column)
         return self.matrix(clean, len(frame))
+
+    def labels(self, column: pd.Series) -> pd.Categorical:
+        """A factor's column in new data."""
+        return columns.read_known(column, self.variables[str(column.name)].levels or ())
 
     def along(self, name: str, values: Any, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
         fixed = {name: variable.typical for name, variable in self.variables.items()}
@@ -95,7 +98,9 @@ def variable_of(column: Column, weights: Array | None) -> Variable:
         levels = tuple(column.categories)
         return Variable(levels[np.bincount(column.codes, weights).argmax()], levels=levels)
     span = float(column.min()), float(column.max())
-    return Variable(float(np.average(column, weights=weights)), span)
+    mean = float(np.average(column, weights=weights))
+    # No row lies between the two values of an indicator, so the commoner one is typical.
+    return Variable(span[mean > sum(span) / 2] if two_valued(column) else mean, span)
 
 
 class PlainDesign(TableDesign):

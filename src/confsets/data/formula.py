@@ -19,6 +19,10 @@ from confsets.data import syntax
 from confsets.data.tables import column_of
 from confsets.errors import ConfsetsError, DataError
 
+DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
+
+SMOOTHS = ("s", "te", "ti")
+
 
 def callers_names() -> dict[str, Any]:
     """The names in scope where the user called `from_formula`."""
@@ -44,7 +48,7 @@ class Formula:
 
     def __init__(self, text: str, data: pd.DataFrame, scope: Mapping[str, Any]) -> None:
         syntax.refuse_arithmetic(text)
-        self.text = text
+        self.text, dot = text, DOT.search(text)
         self._values: dict[str, Any] = {}
         self._modules: dict[str, str] = {}  # a module does not pickle, but its name does
         self._uses: dict[str, tuple[str, ...]] = {}
@@ -54,7 +58,7 @@ class Formula:
             self.left, self.right, self.intercept = self._parse([])
             self._uses |= {str(term): self._scan(term, data, scope) for term in self.left}
             # formulaic's own dot misses a response under a transform, such as scale(y).
-            self.right = self._parse(self.variables(self.left))[1]
+            self.right = self._parse(self.variables(self.left))[1] if dot else self.right
             self._uses |= {str(term): self._scan(term, data, scope) for term in self.right}
 
     def _parse(self, taken: list[str]) -> tuple[list[Any], list[Any], bool]:
@@ -62,7 +66,7 @@ class Formula:
         import formulaic
 
         available = [name for name in self._columns if name not in taken]
-        if "1" in available and re.search(r"`1`|[~+(\s]\.(?![\w.])", self.text):
+        if "1" in available and ("`1`" in self.text or DOT.search(self.text)):
             raise ValueError("the column '1' would pass for the intercept. Rename it.")
         context = {"__formulaic_variables_available__": available}
         parsed: Any = formulaic.Formula.from_spec(self.text, context=context)
@@ -81,7 +85,7 @@ class Formula:
     def without(self, columns: list[str]) -> "Formula":
         """A copy in which a dot leaves out these columns, as they have another job."""
         twin = copy.copy(self)
-        if columns:
+        if columns and DOT.search(self.text):
             twin.right = self._parse([*self.variables(self.left), *columns])[1]
         return twin
 
@@ -116,10 +120,8 @@ class Formula:
                 elif hasattr(builtins, name):
                     continue
                 elif node in functions:
-                    hint = " List the variable itself: KernelModel smooths every input."
-                    raise ValueError(
-                        f"there is no function {name!r}." + hint * (name in ("s", "te"))
-                    )
+                    hint = " Smooth terms are KernelModel's, and read s(a) or s(a, b)."
+                    raise ValueError(f"there is no function {name!r}." + hint * (name in SMOOTHS))
                 else:
                     column_of(data, name)
         return tuple(dict.fromkeys(used))

@@ -1,7 +1,7 @@
 """The right side of a formula as a matrix."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -64,12 +64,8 @@ class FormulaDesign(TableDesign):
             if empty := list(labels.categories.delete(np.unique(labels.codes))):
                 raise DataError(f"No row of {name!r} has the level {listed(empty)}. Drop it.")
         X = self._checked(matrix)
-        # A few unlike rows, to learn later whether a row encodes alike without the others.
         computed = [t for t in formula.right if not all(map(_is_column, t.factors))]
-        ends = {row for name in formula.variables(computed) for row in _unlike(clean[name])}
-        self._unchecked = [
-            ({k: v[[row]] for k, v in clean.items()}, X[[row]]) for row in sorted(ends)
-        ]
+        self._rowwise = Rowwise(clean, X, formula.variables(computed))
         return X
 
     def _materializer(self, clean: Mapping[str, Column], count: int) -> Any:
@@ -109,20 +105,30 @@ class FormulaDesign(TableDesign):
         return X
 
     def matrix(self, clean: Mapping[str, Column], count: int) -> Array:
-        self._require_rowwise()
+        self._rowwise.require(self._alone, self.names)
         materializer = self._materializer(clean, count)
         self._known_levels(materializer)
         with explained(self.formula.text):
             return self._checked(materializer.get_model_matrix(self._spec))
 
-    def _require_rowwise(self) -> None:
+    def _alone(self, row: Mapping[str, Column]) -> Array:
+        with explained(self.formula.text):
+            matrix = self._materializer(row, 1).get_model_matrix(self._spec)
+            return np.array(matrix, float)[:, self._skip :]
+
+
+class Rowwise:
+    """A few rows that differ in `variables`, to learn if a row encodes alike without the rest."""
+
+    def __init__(self, clean: Mapping[str, Column], X: Array, variables: Iterable[str]) -> None:
+        ends = sorted({row for name in variables for row in _unlike(clean[name])})
+        self._unchecked = [({k: v[[row]] for k, v in clean.items()}, X[[row]]) for row in ends]
+
+    def require(self, encode: Callable[[Mapping[str, Column]], Array], names: list[str]) -> None:
         for row, expected in self._unchecked:
-            with explained(self.formula.text):
-                alone = np.array(self._materializer(row, 1).get_model_matrix(self._spec), float)
-            alike = np.isclose(alone[:, self._skip :], expected, rtol=1e-9, atol=1e-12)[0]
-            if not alike.all():
+            if not (alike := np.isclose(encode(row), expected, rtol=1e-9, atol=1e-12)[0]).all():
                 raise DataError(
-                    f"The term {self.names[alike.argmin()]!r} depends on the whole column, so it "
+                    f"The term {names[alike.argmin()]!r} depends on the whole column, so it "
                     "would mean something else on new data. Use center() or scale(), which "
                     "remember the fit's values, or compute the column beforehand."
                 )

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from confsets import limits
 from confsets.core.design import Design
 from confsets.core.sample import Response, Sample
 from confsets.data import columns, tables
-from confsets.data.design import Coding, PlainDesign, TableDesign, variable_of
+from confsets.data.design import Coding, PlainDesign, variable_of
 from confsets.data.formula import Formula
 from confsets.data.formula_design import FormulaDesign
 from confsets.data.response import read_counts, read_response
@@ -114,7 +115,7 @@ class Source:
         )
         for name, values in [(response.name, successes), *zip(design.names, X.T, strict=True)]:
             columns.require_scale(values, f"Column {name!r}")
-        offset = columns.as_numbers(extras["offset"]) if "offset" in extras else None
+        offset = _offset(extras)
         groups = columns.codes(extras["groups"]) if "groups" in extras else None
         sample = Sample(successes, X, design, response, weights, offset, groups, rows, dropped)
         return sample if trials is None else _split_counts(sample, trials)
@@ -125,12 +126,43 @@ class Source:
         labels = self.formula.labels if self.formula else set()
         clean = {k: columns.read(column, as_labels=k in labels) for k, column in inputs.items()}
         variables = {name: variable_of(column, weights) for name, column in clean.items()}
-        design: TableDesign = PlainDesign(variables, self.named)
+        types = {k: PLAIN_TYPES.get(columns.kind_of(inputs[k]), v.dtype) for k, v in clean.items()}
+        if coding.design:
+            design = coding.design(self.formula, variables, types, self.named)
+            return design.learn(clean, count, coding), design
+        for name, variable in variables.items():
+            remedy = f"Leave column {name!r} out, or merge its levels."
+            limits.enforce("levels of a categorical input", len(variable.levels or ()), remedy)
+        design = PlainDesign(variables, self.named)
         if self.formula:
-            kinds = {name: columns.kind_of(column) for name, column in inputs.items()}
-            types = {k: PLAIN_TYPES.get(kind, clean[k].dtype) for k, kind in kinds.items()}
             design = FormulaDesign(self.formula, variables, types)
         return design.learn(clean, count, coding), design
+
+
+def new_offset(design: Design, new: Any, fitted: Mapping[str, Any], **given: Any) -> Array:
+    """The offset for new rows: as `given`, or from the columns that the `fitted` ones came from."""
+    frame, found = design.frame(new), {}
+    source = Source(frame, named=True, indexed=tables.has_index(new))
+    for what, value in given.items():
+        if value is None and isinstance(fitted[what], str) and fitted[what] in frame.columns:
+            value = fitted[what]
+        if (value is None) != (fitted[what] is None):
+            state = f"no {what}" if value is not None else f"an {what}, so pass {what}="
+            raise DataError(f"The model has {state}: predictions must match it.")
+        if value is not None:
+            constant = np.ndim(value) == 0 and not isinstance(value, str)
+            found[what] = source.column(np.full(len(frame), value) if constant else value, what)
+    return np.zeros(len(frame)) if (offset := _offset(found)) is None else offset
+
+
+def _offset(extras: Mapping[str, pd.Series]) -> Array | None:
+    """The offset plus the logarithm of the exposure."""
+    offset = columns.as_numbers(extras["offset"]) if "offset" in extras else None
+    if "exposure" not in extras:
+        return offset
+    if (exposure := columns.as_numbers(extras["exposure"])).min() <= 0:
+        raise DataError(f"The exposure must be positive, but holds {exposure.min():g}.")
+    return np.asarray(np.log(exposure) + (0 if offset is None else offset))
 
 
 def _complete_rows(used: list[pd.Series], request: Request) -> Array:

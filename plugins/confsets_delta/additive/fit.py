@@ -1,0 +1,240 @@
+"""The fit of a sum of terms, from tuning to covariance."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from confsets.core.check import Check, verdict
+from confsets.core.design import two_valued
+from confsets.core.sample import Sample
+from confsets.errors import listed
+from confsets.toolkit import Array, one_thread, progress
+from confsets_delta import diagnostics, solver
+from confsets_delta.additive import refinement, ridges
+from confsets_delta.additive.clustered import NestedCR3
+from confsets_delta.additive.function import Additive, stand_ins
+from confsets_delta.additive.term_tests import TermTests
+from confsets_delta.additive.tuning import Tuning
+from confsets_delta.covariance.estimator import CovarianceEstimator, Optimum
+from confsets_delta.covariance.independent import HC2
+from confsets_delta.covariance.sandwich import Sandwich, estimator_for
+from confsets_delta.loss import LossFunction
+from confsets_delta.loss_fit import LossFit
+from confsets_delta.options import FitOptions
+from confsets_delta.terms.blocks import Block, Linear, Smooth
+from confsets_delta.terms.inputs import Inputs
+from confsets_delta.terms.rows import TermRows
+from confsets_delta.terms.smooths import Searched, Spline
+from confsets_delta.terms.structure import Structure, is_linear
+
+# The share of REML's ridge that a smooth term is fitted at.
+RIDGE_SHARE = 1.0
+# Each refinement may double a spline's knots.
+MOST_REFINEMENTS = 4
+# The joint surface is dropped if it has fewer degrees of freedom than this.
+LEAST_JOINT_EDF = 0.5
+MOST_KEPT_STAND_INS = 2**18
+# A coefficient that the faint ridge holds by more than this share is not estimable.
+ALIASED = 1e-4
+
+
+def has_terms(sample: Sample, options: FitOptions) -> bool:
+    """Whether the model is more than the one curve, which a single kernel fits best."""
+    design = sample.design
+    if not isinstance(design, Inputs):
+        return False
+    if len(design.sources) > 1 or design.explicit or design.levels or sample.offset is not None:
+        return True
+    return is_linear(options.kernel) or two_valued(sample.X[:, 0])
+
+
+class AdditiveFit(LossFit):
+    """`joint` is the place of the automatic model's surface among the blocks, if it has one."""
+
+    function: Additive
+
+    def __init__(self, loss: LossFunction, sample: Sample, options: FitOptions) -> None:
+        self.small = len(sample.y) < 200_000
+        with one_thread(self.small):
+            for _ in progress(self._stages(loss, sample, options), "kernel fit", total=4):
+                pass
+
+    def _stages(self, loss: LossFunction, sample: Sample, options: FitOptions) -> Iterator[None]:
+        """Fit, pausing between the stages for the progress bar."""
+        assert isinstance(sample.design, Inputs)
+        X, plain = sample.X, options.cov_type == "plugin"
+        weights = np.ones(len(X)) if sample.weights is None else sample.weights
+        structure = Structure(sample.design, sample, weights, options)
+        self.model_terms, self.automatic = structure.terms, structure.automatic
+        tuning, constant = Tuning(loss, sample, weights), [Linear()] * options.intercept
+        tuning.settle(TermRows(sample.design, structure.blocks + constant, list(X.T)))
+        yield
+
+        _refine(tuning, structure)
+        self.joint = _add_joint(tuning, structure)
+        yield
+
+        rows, ridge = tuning.rows, min(tuning.optimum.ridges, default=1.0)
+        smooth = np.repeat(
+            [isinstance(b, Smooth) for b in rows.blocks], [b.count for b in rows.blocks]
+        )
+        rows.penalty = tuning.ridge / ridge * np.where(smooth, RIDGE_SHARE, 1)
+        found = _solution(tuning, ridge)
+        leverages = np.clip(rows.leverages(found.root) * found.second, 0, 1)
+        cells, chosen = stand_ins(X, weights, leverages, sample.groups)
+        kept = rows.matrix(chosen) if len(chosen) * rows.count <= MOST_KEPT_STAND_INS else None
+        box = np.array([X.min(axis=0), X.max(axis=0)])
+        self.function = Additive(
+            found.coef,
+            sample,
+            weights,
+            tuning.loss,
+            rows.forget(),
+            cells,
+            box,
+            not plain,
+            plain,
+            kept,
+        )
+        yield
+
+        optimum = Optimum(self.function, rows, found, ridge, leverages)
+        estimator = _estimator(optimum, tuning.noise)
+        meat = estimator.meat(optimum)
+        self.sandwich = Sandwich(optimum, meat, 0.0 if plain else tuning.noise / ridge)
+        self._tests = TermTests(optimum, estimator, meat, tuning.noise)
+        self.penalty = float(ridge / (2 * sample.nobs)) if len(tuning.edf) else 0.0
+        self.bandwidth, self.edf = self.function.bandwidths(), float(weights @ leverages)
+        self.target = _target(structure, plain)
+        self.checks = diagnostics.of_fit(optimum) + _checks(tuning, structure)
+        yield
+
+    def term_table(self) -> pd.DataFrame:
+        with one_thread(self.small):
+            return self._tests.table(self.model_terms, self.automatic, self.joint)
+
+
+def _refine(tuning: Tuning, structure: Structure) -> None:
+    for done in range(MOST_REFINEMENTS):
+        blocks = list(tuning.rows.blocks)
+        for place, recipe in structure.recipes.items():
+            block = blocks[place]
+            assert isinstance(block, Smooth)
+            if isinstance(recipe, Spline):
+                blocks[place] = refinement.more_knots(recipe, block, tuning) or block
+            elif isinstance(recipe, Searched) and not done:
+                blocks[place] = refinement.searched(recipe, block, tuning)
+        if blocks == tuning.rows.blocks:
+            return
+        tuning.settle(tuning.rows.with_blocks(blocks))
+
+
+def _add_joint(tuning: Tuning, structure: Structure) -> int | None:
+    surface = structure.joint and refinement.joint(structure.joint, tuning)
+    if not surface:
+        return None
+    additive, place = vars(tuning).copy(), len(structure.blocks)
+    blocks: list[Block] = list(tuning.rows.blocks)
+    blocks.insert(place, surface)
+    tuning.unfloored.add(surface)
+    tuning.settle(tuning.rows.with_blocks(blocks))
+    if tuning.edf[surface] >= LEAST_JOINT_EDF:
+        return place
+    vars(tuning).update(additive)
+    return None
+
+
+def _solution(tuning: Tuning, ridge: float) -> solver.Solution:
+    loss, coef = tuning.loss, tuning.coef
+    assert coef is not None
+    if not loss.quadratic or RIDGE_SHARE != 1:
+        return solver.solve(tuning.problem(), ridge, coef, 1e-3 if len(tuning.edf) else 1e-12)
+    scores = loss.derivatives(tuning.sample.y, tuning.fitted)
+    return solver.Solution(coef, tuning.fitted, *scores, tuning.gram, tuning.root, 1)
+
+
+def _estimator(optimum: Optimum, noise: float) -> CovarianceEstimator:
+    function = optimum.function
+    if function.plain:
+        return estimator_for(function)
+    if function.sample.groups is not None:
+        return NestedCR3(optimum, noise)
+    return estimator_for(function) if function.loss.exact_variance else HC2()
+
+
+def _target(structure: Structure, plain: bool) -> str:
+    if plain:
+        return "the regularized function, not the true function"
+    if not structure.automatic:
+        return "the true function, if it is a sum of these terms"
+    if structure.options.kernel.universal:
+        return "the true function"
+    return "the closest function that this kernel allows, which may not be the true one"
+
+
+def _checks(tuning: Tuning, structure: Structure) -> list[Check]:
+    rows, names = tuning.rows, structure.design.names
+    owners = {b: t.name for t in reversed(structure.terms) for b in (*t.linear, t.smooth)}
+    running = [owners[b] for b, block in enumerate(rows.blocks) if block in tuning.running]
+    smooths = [(b, block) for b, block in enumerate(rows.blocks) if isinstance(block, Smooth)]
+    full = [
+        owners.get(b, "the interactions")
+        for b, block in smooths
+        if tuning.edf[block] > max(0.85 * block.count, 20)
+    ]
+    aliased = [owners[b] for b in _aliased(tuning)]
+    checks = [
+        Check("rank", sum(block.count for _, block in smooths), "The smooth terms' features."),
+        verdict(
+            "rank: used up",
+            listed(full) or "no",
+            not full,
+            "Each smooth term has features to spare.",
+            f"The fit uses nearly all the features of {listed(full)}, so it may be too smooth "
+            "there. Raise max_rank.",
+        ),
+        verdict(
+            "separation",
+            listed(running) or "no",
+            not running,
+            "No coefficient runs off to infinity.",
+            f"Some effects of {listed(running)} have no finite estimate, as for a level with no "
+            f"events. They get a normal prior with deviation {ridges.WEAK_DEVIATION:g} before the "
+            "link, on which their intervals rest.",
+        ),
+        verdict(
+            "aliased terms",
+            listed(aliased) or "no",
+            not aliased,
+            "The data tell each term from the others.",
+            f"The data cannot tell {listed(aliased)} from the other terms, so the intervals for "
+            "their effects are vast. Leave a term out, or put a factor in re().",
+        ),
+    ]
+    warped = {j for _, block in smooths for j in block.coordinates.warps if j < len(names)}
+    if warped:
+        meaning = "These inputs are skewed, so their curves are held smoother along the tail."
+        checks.append(Check("warped inputs", ", ".join(names[j] for j in sorted(warped)), meaning))
+    return checks
+
+
+def _aliased(tuning: Tuning) -> list[int]:
+    """The blocks with a slope, or a difference between levels, that only the faint ridge fixes."""
+    from scipy.linalg import solve_triangular
+
+    rows, found = tuning.rows, []
+    main = [b for b, k in enumerate(rows.blocks) if len(k.columns) == 1 and not k.penalised]
+    contrasts = np.zeros((len(main), rows.count))
+    for contrast, b in zip(contrasts, main, strict=True):
+        weights = np.cos(np.arange(rows.blocks[b].count) ** 2.0)  # any that tell the levels apart
+        contrast[rows.spans[b]] = weights - weights.mean() * (len(weights) > 1)
+    whitened = solve_triangular(tuning.root, contrasts.T, lower=True, check_finite=False)
+    alone: Array = contrasts**2 @ (1 / np.maximum(tuning.gram.diagonal(), 1e-300))
+    for b, variance, least in zip(main, (whitened**2).sum(axis=0), alone, strict=True):
+        shared = any(
+            set(rows.blocks[b].columns) < set(k.columns) for k in rows.blocks if not k.penalised
+        )
+        if variance * ridges.FAINT > ALIASED * least and not shared:
+            found.append(b)
+    return found

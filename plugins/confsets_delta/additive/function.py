@@ -1,0 +1,127 @@
+"""The fitted function of a sum of terms."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from confsets.limits import enforce
+from confsets.toolkit import Array
+from confsets_delta.design.cells import Cells
+from confsets_delta.fitted.evaluator import STEP_SHARE, Evaluator
+from confsets_delta.fitted.expansion import LossExpansion
+from confsets_delta.fitted.function import values_of
+from confsets_delta.linalg import solve_with
+from confsets_delta.solver import penalised_root
+from confsets_delta.terms.blocks import Smooth
+from confsets_delta.terms.rows import DIFFERENCE, TermRows
+
+# The rows that stand in for the sample when degrees of freedom are worked out.
+STAND_INS, CLUSTERED_STAND_INS = 600, 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Additive(LossExpansion):
+    """f = Σ over the blocks. Its RKHS is that of the penalised ones' kernels, summed.
+
+    `stand_ins` are the features at the cells, if they are few enough to keep.
+    """
+
+    rows: TermRows
+    stand_ins: Array | None
+
+    def cell_features(self) -> Array:
+        return super().cell_features() if self.stand_ins is None else self.stand_ins
+
+    def bandwidths(self) -> Array:
+        """Each input's narrowest bandwidth, or inf if no kernel reads it."""
+        found, sources = np.full(self.box.shape[1], np.inf), self.rows.design.sources
+        for block in self.rows.blocks:
+            if isinstance(block, Smooth):
+                for j, width in zip(block.coordinates.columns, block.bandwidths, strict=True):
+                    if sources[j] == (j,):
+                        found[j] = min(found[j], width)
+        return found
+
+    def steps(self, X: Array) -> Array:
+        span = np.ptp(self.box, axis=0)
+        sizes = np.minimum(np.where(span > 0, span, 1), self.bandwidths()) * np.ones(X.shape)
+        for block in self.rows.blocks:
+            for j, warp in block.coordinates.warps.items() if isinstance(block, Smooth) else []:
+                if j < len(span):
+                    local = 3 * abs(warp.knee) * warp.stretch(X[:, [j]])[:, 0]
+                    sizes[:, j] = np.minimum(sizes[:, j], local)
+        # A derived column, such as a logarithm, may not be defined beyond zero.
+        for j in {j for sources in self.rows.design.sources[len(span) :] for j in sources}:
+            if self.box[0, j] > 0:
+                sizes[:, j] = np.minimum(sizes[:, j], np.maximum(X[:, j], self.box[0, j]))
+        return np.asarray(STEP_SHARE * sizes)
+
+    def feature_slopes(self, X: Array) -> Array:
+        enforce("values times features in one set", X.size * len(self.coef), "Ask in batches.")
+        slopes, steps = np.zeros((*X.shape, len(self.coef))), DIFFERENCE * self.steps(X)
+        for j in set(range(X.shape[1])) - set(self.rows.design.levels):
+            step = steps * np.eye(X.shape[1])[j]
+            after, before = X + step, X - step
+            rise = self.rows.features(after) - self.rows.features(before)
+            slopes[:, j] = rise / (after - before)[:, [j]]
+        return slopes
+
+    def unseen(self, A: Array, B: Array) -> Array:
+        rows, total = self.rows, np.zeros((len(A), len(B)))
+        left = rows.design.expand(list(A.T))
+        right = left if B is A else rows.design.expand(list(B.T))
+        for block, span in zip(rows.blocks, rows.spans, strict=True):
+            if block.penalised:
+                total += block.unseen(left, right) / rows.penalty[span.start]
+        return total
+
+    def unseen_variances(self, X: Array, features: Array) -> Array:
+        rows, total = self.rows, np.zeros(len(X))
+        Z = rows.design.expand(list(X.T))
+        for block, span in zip(rows.blocks, rows.spans, strict=True):
+            if block.penalised:
+                total += block.unseen_variances(Z, features[:, span]) / rows.penalty[span.start]
+        return total
+
+    def varying(self) -> Array:
+        return np.arange(len(self.coef)) < len(self.coef) - self.rows.intercept
+
+    def rkhs_weights(self) -> Array:
+        blocks = self.rows.blocks
+        penalised = np.repeat([block.penalised for block in blocks], [b.count for b in blocks])
+        return np.asarray(self.rows.penalty * penalised)
+
+    def rkhs_members(self, functions: Sequence[Callable[[Array], Any]]) -> Array:
+        """The least norm that reproduces each function at the rows."""
+        rows = self.rows.forget()
+        gram = rows.gram(self.weights)
+        ridges = np.maximum(1e-9 * self.rkhs_weights(), 1e-12 * gram.diagonal())
+        pulls = rows.project(values_of(functions, self.sample.X) * self.weights)
+        return solve_with(penalised_root(gram, ridges, 1.0), pulls.T).T
+
+    def evaluator(self) -> Evaluator:
+        return replace(super().evaluator(), rows=self.rows.forget(), seen=self.box)
+
+
+def stand_ins(
+    X: Array, weights: Array, leverages: Array, groups: Array | None
+) -> tuple[Cells, Array]:
+    """Cells of rows with like leverage, each with one of its rows, and those rows' positions.
+
+    A row of high leverage, as in a rare level, is a cell by itself.
+    """
+    most = STAND_INS if groups is None else CLUSTERED_STAND_INS
+    place = chosen = np.arange(len(X))
+    if len(X) > most:
+        # Rounded, leverages that are equal in theory sort alike however they were summed.
+        order = np.argsort(leverages.astype(np.float32))
+        mass = np.cumsum((weights * (leverages + leverages.mean()))[order])
+        cell = np.floor(mass * (most / mass[-1]))
+        starts = np.flatnonzero(np.diff(cell, prepend=-1))
+        sizes = np.diff(starts, append=len(X))
+        chosen, place = order[starts + sizes // 2], np.empty(len(X), dtype=np.intp)
+        place[order] = np.repeat(np.arange(len(starts)), sizes)
+    clusters = None if groups is None else np.unique(groups[chosen], return_inverse=True)[1]
+    return Cells(X[chosen], np.bincount(place, weights), place, clusters, True, 1.0), chosen

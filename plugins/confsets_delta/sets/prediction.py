@@ -1,0 +1,101 @@
+"""The fit at new rows. Pointwise intervals are found a block at a time, so any number fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from confsets.core.check import Check, diagnostics_table
+from confsets.core.functional import Functional
+from confsets.report.prediction import Prediction
+from confsets.toolkit import Array, blocks, one_thread, progress
+from confsets_delta.family import KernelFit
+from confsets_delta.fitted import sums
+from confsets_delta.fitted.function import FittedFunction
+from confsets_delta.inference import DegreesOfFreedom, Inference
+from confsets_delta.linearisation import Linearisation, outside_the_data
+from confsets_delta.sets.wald import WaldSet
+
+
+class KernelPrediction(Prediction):
+    """A kernel fit's mean at new inputs; see `Prediction`.
+
+    Examples
+    --------
+    >>> kernel_fit.get_prediction([1.0, 2.0]).se_mean.shape
+    (2,)
+    """
+
+    def __init__(
+        self, values: WaldSet, index: pd.Index, jointly: Callable[[], WaldSet] | None = None
+    ) -> None:
+        """`jointly` gives the values with their correlations, if `values` lacks them."""
+        self._values, self._jointly, self.index = values, jointly, index
+        self.predicted_mean, self.se_mean = values.estimate.copy(), values.errors
+
+    @cached_property
+    def _joint(self) -> WaldSet:
+        return self._jointly() if self._jointly else self._values
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """The fit's checks, and how many of the new inputs lie outside the data."""
+        return diagnostics_table(self._values.checks)
+
+    def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
+        return (self._joint if simultaneous else self._values).bounds(alpha, simultaneous)
+
+    def summary_frame(self, alpha: float | None = None, simultaneous: bool = False) -> pd.DataFrame:
+        """The mean, its error and its interval; with `simultaneous`, a band over all the inputs."""
+        bounds = self.conf_int(alpha, simultaneous).to_numpy()
+        table = np.column_stack([self.predicted_mean, self.se_mean, bounds])
+        names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+        return pd.DataFrame(table, self.index, names, copy=False)
+
+
+class Unchecked(Linearisation):
+    """A block of a larger set, which is checked whole."""
+
+    def checks(self, box: Array, has_prior: bool) -> list[Check]:
+        return []
+
+
+@dataclass(frozen=True, eq=False)
+class Means(Functional):
+    """The mean at encoded rows. Unless `joint`, the values' correlations may be left out."""
+
+    X: Array
+    offset: Array
+    joint: bool
+
+    def linearise(self, fit: FittedFunction) -> Linearisation:
+        linear = sums.each_value(fit.evaluator(), self.X, self.offset, self.joint)
+        return Unchecked(**vars(replace(linear, names=[""] * len(self.X))))
+
+
+@dataclass(frozen=True, eq=False)
+class EachOwn(DegreesOfFreedom):
+    """One number for each value."""
+
+    values: Array | float = np.inf
+
+    def each(self) -> Array | float:
+        return self.values
+
+
+def pointwise(fit: KernelFit, X: Array, offset: Array) -> Inference:
+    """Each row's estimate, variance and degrees of freedom, and nothing that ties them together."""
+    found = np.empty((3, len(X)))
+    with one_thread():
+        for part in progress(blocks(len(X), len(fit.function.coef)), "predicting"):
+            block = fit.infer(Means(X[part], offset[part], joint=False))
+            found[0, part], found[1, part] = block.estimate, block.variance
+            found[2, part] = block.df.each()
+    rows = fit.function.sample.X
+    box = getattr(fit.function, "box", None)
+    box = np.array([rows.min(axis=0), rows.max(axis=0)]) if box is None else box
+    checks = [outside_the_data(X, box, getattr(fit.function, "has_prior", False))]
+    df = EachOwn(values=found[2])
+    return Inference(found[0], np.empty((len(X), 0)), [], df, found[1], block.scale, checks=checks)

@@ -1,0 +1,215 @@
+"""The blocks of columns that terms are made of. Each reads some of the expanded inputs Z."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from confsets.core.kernel import Kernel
+from confsets.toolkit import Array
+from confsets_delta.design.cells import locate, marks
+from confsets_delta.terms.block_rows import BlockRows, Computed, Indexed, Single, Tabled
+from confsets_delta.terms.coordinates import Coordinates
+from confsets_kernels.factor import Factor
+
+Columns = Sequence[Array]
+
+# Past this many rows, a curve's features are interpolated between about as many nodes.
+NODES = 1000
+MOST_PRODUCTS = 100
+
+
+class Block(ABC):
+    """`count` features of the `columns`. A `penalised` block has a ridge, which tuning sets."""
+
+    columns: tuple[int, ...]
+    count: int
+    penalised: bool
+
+    @abstractmethod
+    def rows(self, Z: Columns) -> BlockRows: ...
+
+    def features(self, Z: Columns) -> Array:
+        """Shape (n, count)."""
+        found = np.empty((len(Z[0]), self.count))
+        self.rows(Z).fill(slice(None), found, 0)
+        return found
+
+    def unseen(self, A: Columns, B: Columns) -> Array | float:
+        """What the features miss of the block's kernel."""
+        return 0.0
+
+    def unseen_variances(self, Z: Columns, features: Array) -> Array | float:
+        """The diagonal of `unseen`, given the features at Z."""
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Linear(Block):
+    """(the product of the `numbers` - `origin`) / `scale`, for each combination of the `factors`.
+
+    With neither it is the constant. Every level has a column; see `additive.ridges`.
+    """
+
+    numbers: tuple[int, ...] = ()
+    factors: tuple[int, ...] = ()
+    sizes: tuple[int, ...] = ()
+    origin: float = 0.0
+    scale: float = 1.0
+    penalised: bool = False
+
+    @property
+    def columns(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.numbers + self.factors
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return math.prod(self.sizes)
+
+    def entries(self, Z: Columns) -> Array:
+        if not self.numbers:
+            return np.ones(len(Z[0]))
+        return np.asarray((math.prod(Z[j] for j in self.numbers) - self.origin) / self.scale)
+
+    def rows(self, Z: Columns) -> BlockRows:
+        entries = self.entries(Z)
+        if not self.factors:
+            return Single(entries)
+        index = Z[self.factors[0]].astype(np.intp)
+        for j, size in zip(self.factors[1:], self.sizes[1:], strict=True):
+            index = index * size + Z[j].astype(np.intp)
+        if index.max() >= self.count:  # levels of a random factor that the fit never saw
+            entries, index = entries * (index < self.count), index.clip(max=self.count - 1)
+        return Indexed(index, entries, self.count)
+
+    def unseen(self, A: Columns, B: Columns) -> Array | float:
+        if not self.penalised or A[self.factors[0]].max() <= self.count:
+            return 0.0
+        a, b = A[self.factors[0]][:, None], B[self.factors[0]]
+        return np.asarray(((a == b) & (a > self.count)) * np.outer(*map(self.entries, (A, B))))
+
+    def unseen_variances(self, Z: Columns, features: Array) -> Array:
+        return np.asarray(self.entries(Z) ** 2 * (Z[self.factors[0]] > self.count))
+
+
+@dataclass(frozen=True)
+class By:
+    """What multiplies a smooth: a column, or whether a factor's column is at one `level`."""
+
+    column: int
+    level: int | None = None
+
+    def __call__(self, Z: Columns) -> Array:
+        return Z[self.column] if self.level is None else 1.0 * (Z[self.column] == self.level)
+
+
+@dataclass(frozen=True, eq=False)
+class Smooth(Block):
+    """A kernel's low-rank features, of some `coordinates`. With `by`, less their `centre`."""
+
+    coordinates: Coordinates
+    kernel: Kernel
+    factor: Factor
+    by: By | None = None
+    centre: Array | float = 0.0
+    penalised: bool = True
+
+    @property
+    def columns(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.coordinates.columns + ((self.by.column,) if self.by else ())
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.factor.rank
+
+    @property
+    def bandwidths(self) -> Array:
+        """One for each input."""
+        owners = self.coordinates.owners
+        widths = self.kernel.narrowest * np.ones(len(owners))
+        return np.asarray(widths[np.flatnonzero(np.diff(owners, prepend=-1))])
+
+    def features(self, Z: Columns, rows: slice | Array = slice(None)) -> Array:
+        part = [column[rows] for column in Z]
+        found = self.factor.features(self.coordinates(part))
+        return found if self.by is None else (found - self.centre) * self.by(part)[:, None]
+
+    def rows(self, Z: Columns) -> BlockRows:
+        x = Z[self.coordinates.columns[0]]
+        if len(self.coordinates.columns) > 1 or len(x) <= NODES:
+            return Computed(partial(self.features, Z), len(x), self.count)
+        x = self.coordinates.unwound(x)
+        # Between the features' knots, a straight line must be as good as the curve.
+        nodes = marks(np.unique(x), max(NODES, 30 * self.count))
+        nodes = np.append(nodes, nodes[-1])
+        index = locate(x, nodes[1:-1])
+        gaps = np.append(np.diff(nodes[:-1]), 1.0)
+        above = (x - nodes.take(index)) / gaps.take(index)
+        below = 1 - above
+        if self.by is not None:
+            below, above = below * self.by(Z), above * self.by(Z)
+        table = self.factor.features(self.coordinates.of_unwound(nodes)) - self.centre
+        return Tabled(table, index, below, above, self.count)
+
+    def unseen(self, A: Columns, B: Columns) -> Array | float:
+        U = self.coordinates(A)
+        V = U if B is A else self.coordinates(B)
+        left = self.factor.features(U)
+        missed = self.kernel(U, V) - left @ (left if B is A else self.factor.features(V)).T
+        return np.asarray(missed if self.by is None else missed * np.outer(self.by(A), self.by(B)))
+
+    def unseen_variances(self, Z: Columns, features: Array) -> Array:
+        whole = self.kernel.diagonal(self.coordinates(Z))
+        if self.by is not None:
+            whole, features = whole * self.by(Z) ** 2, features + self.by(Z)[:, None] * self.centre
+        return np.asarray(whole - np.einsum("ij,ij->i", features, features))
+
+
+@dataclass(frozen=True, eq=False)
+class Held(Block):
+    """A block with one of its columns held at a value."""
+
+    block: Block
+    column: int
+    value: float
+
+    def __post_init__(self) -> None:
+        vars(self).update(columns=self.block.columns, count=self.block.count, penalised=True)
+
+    def rows(self, Z: Columns) -> BlockRows:
+        held = [np.full(len(x), self.value) if j == self.column else x for j, x in enumerate(Z)]
+        return self.block.rows(held)
+
+
+@dataclass(frozen=True, eq=False)
+class Products(Block):
+    """Each column of one block times each column of some others."""
+
+    left: Block
+    right: tuple[Block, ...]
+    penalised: bool = False
+
+    def __post_init__(self) -> None:
+        columns = tuple(j for block in (self.left, *self.right) for j in block.columns)
+        count = self.left.count * sum(block.count for block in self.right)
+        vars(self).update(columns=columns, count=count)
+
+    @classmethod
+    def of(cls, left: Block, candidates: Sequence[Block]) -> "Products":
+        """With the other candidates, the narrowest first, that keep it within `MOST_PRODUCTS`."""
+        others = sorted((block for block in candidates if block != left), key=lambda b: b.count)
+        room = left.count * np.cumsum([block.count for block in others]) <= MOST_PRODUCTS
+        return cls(left, tuple(others[: room.sum()]))
+
+    def features(self, Z: Columns, rows: slice | Array = slice(None)) -> Array:
+        part = [column[rows] for column in Z]
+        if not self.right:
+            return np.empty((len(part[0]), 0))
+        right = np.hstack([block.features(part) for block in self.right])
+        return (self.left.features(part)[:, :, None] * right[:, None]).reshape(len(right), -1)
+
+    def rows(self, Z: Columns) -> BlockRows:
+        return Computed(partial(self.features, Z), len(Z[0]), self.count)

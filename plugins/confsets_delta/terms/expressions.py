@@ -1,0 +1,101 @@
+"""Evaluates the expressions of a formula, as numbers or as a factor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from confsets.data import columns, syntax
+from confsets.data.columns import Column
+from confsets.data.formula import Formula, explained
+from confsets.errors import DataError
+from confsets.toolkit import Array
+from confsets_delta.terms.formula import Expression
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A factor's values, and the reference level if the formula names one."""
+
+    values: pd.Categorical
+    base: Any = None
+
+
+class Expressions:
+    """Remembers what `center()` and its like learn from the first rows that they see.
+
+    Code sees each column as one of `types`: numbers stay numbers though C() makes them labels.
+    """
+
+    def __init__(self, formula: Formula | None, types: Mapping[str, Any]) -> None:
+        self._formula, self._types = formula, types
+        self._state: dict[str, Any] = {}
+
+    def value(self, expression: Expression, clean: Mapping[str, Column]) -> Array | Labels:
+        """(n,) or (n, k) numbers, or labels."""
+        if expression.labels:
+            return Labels(_crossed([pd.Categorical(clean[v]) for v in expression.variables]))
+        if expression.code is None:
+            name = expression.variables[0]
+            column = clean[name]
+            numbers = self._types[name] is float or not isinstance(column, pd.Categorical)
+            return np.asarray(column, dtype=float) if numbers else Labels(pd.Categorical(column))
+        found = self._run(expression, expression.code, clean)
+        if not isinstance(found, Labels):
+            what = f"The term {expression.name!r}"
+            columns.require_finite(found, what, "Check the transform's domain.")
+        return found
+
+    def _run(self, expression: Expression, code: str, clean: Mapping[str, Column]) -> Any:
+        from formulaic.transforms import TRANSFORMS
+        from formulaic.utils.stateful_transforms import stateful_eval
+
+        assert self._formula is not None
+        node: Any = syntax.python(code).body
+        if syntax.calls(node, "C") and len(node.args) == 1 and not node.keywords:
+            if (name := syntax.name_of(node.args[0])) in clean:
+                return Labels(pd.Categorical(clean[str(name)]))
+        raw = {v: pd.Series(clean[v], name=v).astype(self._types[v]) for v in expression.variables}
+        names = {**TRANSFORMS, "C": partial(_labels, raw, clean), **self._formula.context(raw)}
+        with explained(self._formula.text):
+            found = stateful_eval(code, names | raw, {}, self._state, None)
+            return found if isinstance(found, Labels) else _read(found, expression.name)
+
+
+def _labels(
+    raw: Mapping[str, pd.Series],
+    clean: Mapping[str, Column],
+    data: Any,
+    contrasts: Any = None,
+    *,
+    levels: Any = None,
+) -> Labels:
+    """C(), which gives a column's levels the labels that they were read with."""
+    name = next((name for name, column in raw.items() if column is data), None)
+    values = pd.Series(getattr(data, "__wrapped__", data) if name is None else clean[name])
+    values.name = name or "C()"
+    found = pd.Categorical(values) if levels is None else columns.read_known(values, list(levels))
+    return Labels(found, getattr(contrasts, "base", None))
+
+
+def _read(found: Any, name: str) -> Array | Labels:
+    found = getattr(found, "__wrapped__", found)
+    if isinstance(found, Mapping):  # a spline basis, a column at a time
+        found = np.column_stack([v for k, v in found.items() if not str(k).startswith("__")])
+    if np.ndim(found) == 0:
+        raise DataError(f"The term {name!r} is a constant, not a column.")
+    if np.ndim(found) == 1 and columns.kind_of(column := pd.Series(found, name=name)) != "numbers":
+        return Labels(pd.Categorical(column))
+    numbers = np.asarray(found, dtype=float)
+    return numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
+
+
+def _crossed(factors: list[pd.Categorical]) -> pd.Categorical:
+    """One factor whose levels are the combinations that occur."""
+    if len(factors) == 1:
+        return factors[0]
+    codes, combinations = pd.MultiIndex.from_arrays(factors).factorize(sort=True)
+    return pd.Categorical.from_codes(codes, pd.Index(list(combinations), tupleize_cols=False))

@@ -1,0 +1,126 @@
+"""How a smooth term's block is built: on knots, or from a kernel whose bandwidths are searched."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from confsets.core.kernel import Kernel
+from confsets.toolkit import Array
+from confsets_delta.design.cells import Cells, cells_of, marks
+from confsets_delta.terms.blocks import By, Columns, Smooth
+from confsets_delta.terms.coordinates import Coordinates
+from confsets_kernels.factor import Factor
+from confsets_kernels.stationary import Matern32
+
+# A Matérn kernel this many times as wide as the input's range is all but a cubic spline, which
+# has no bandwidth to search.
+SPLINE_WIDTH = 2.0
+# The same for a periodic input, in periods.
+CIRCLE_WIDTH = 0.4
+# What a factor may leave out of its kernel, as a share: as little as rounding allows.
+FULL_ACCURACY = 1e-13
+FIRST_TOLERANCE, FIRST_RANK = 1e-4, 30
+MOST_KNOTS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe(ABC):
+    """A smooth of the rows Z. `rows` marks those that it applies to."""
+
+    coordinates: Coordinates
+    by: By | None
+    Z: Columns
+    weights: Array
+    most_rank: int | None
+
+    @cached_property
+    def rows(self) -> slice | Array:
+        return slice(None) if self.by is None else self.by(self.Z) != 0
+
+    def block(self, kernel: Kernel, factor: Factor) -> Smooth:
+        """With `by`, it is centred, which leaves the groups' levels to their own term."""
+        block = Smooth(self.coordinates, kernel, factor)
+        if self.by is None:
+            return block
+        shares = self.weights[self.rows] / self.weights[self.rows].sum()
+        centre = block.rows([x[self.rows] for x in self.Z]).project(shares[None])[0]
+        return replace(block, by=self.by, centre=centre)
+
+    @abstractmethod
+    def first(self) -> Smooth:
+        """The block to start from."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spline(Recipe):
+    """The default for one input: a wide Matérn 3/2 kernel, with features at a few knots."""
+
+    @cached_property
+    def position(self) -> Array:
+        return self.coordinates.unwound(self.Z[self.coordinates.columns[0]][self.rows])
+
+    @cached_property
+    def values(self) -> Array:
+        return np.unique(self.position)
+
+    @property
+    def most_knots(self) -> int:
+        return min(len(self.values), self.most_rank or MOST_KNOTS)
+
+    def on_knots(self, count: int) -> Smooth:
+        knots = self.coordinates.of_unwound(marks(self.values, min(count, self.most_knots)))
+        width = SPLINE_WIDTH * float(self.values[-1] - self.values[0]) or 1.0
+        for period in self.coordinates.periods.values():
+            width = CIRCLE_WIDTH * period
+        kernel = Matern32().scaled(knots[0], np.array(width))
+        return self.block(kernel, kernel.factor(knots, FULL_ACCURACY))
+
+    def first(self) -> Smooth:
+        # A cubic spline's degrees of freedom grow as about the fifth root of the rows.
+        count = np.clip(2.2 * self.weights[self.rows].sum() ** 0.2, 14, 30)
+        return self.on_knots(int(count))
+
+
+@dataclass(frozen=True, eq=False)
+class Searched(Recipe):
+    """Any kernel, of any inputs. Bandwidths are in multiples of `scale`, one for each input."""
+
+    kernel: Kernel
+    subset: int
+
+    @cached_property
+    def cells(self) -> Cells:
+        """The rows in the inputs' own values."""
+        columns, sizes = self.coordinates.columns, self.coordinates.sizes
+        X = np.column_stack([self.Z[j][self.rows] for j in columns])
+        # Bins would average a factor's codes or a period's phases; a third column rules them out.
+        if len(columns) < 3 and (sizes or self.coordinates.periods):
+            cells = cells_of(X[:, [0, -1, -1]], self.weights[self.rows], None, subset=self.subset)
+            return replace(cells, points=cells.points[:, : len(columns)])
+        return cells_of(X, self.weights[self.rows], None, subset=self.subset)
+
+    @cached_property
+    def points(self) -> Array:
+        return self.coordinates(
+            dict(zip(self.coordinates.columns, self.cells.points.T, strict=True))
+        )
+
+    @cached_property
+    def units(self) -> tuple[Array, Array]:
+        """Each coordinate's mean, and its input's standard deviation."""
+        owners, counts = self.coordinates.owners, self.cells.counts
+        origin = counts @ self.points / counts.sum()
+        variances = np.bincount(owners, counts @ (self.points - origin) ** 2 / counts.sum())
+        return origin, np.where(variances > 0, np.sqrt(variances), 1)[owners]
+
+    def at(self, widths: Array, tolerance: float, rank: int) -> Smooth:
+        origin, scale = self.units
+        kernel = self.kernel.scaled(origin, scale * widths[self.coordinates.owners])
+        factor = kernel.factor(self.points, max(tolerance, FULL_ACCURACY), self.most_rank or rank)
+        return self.block(kernel, factor)
+
+    def first(self) -> Smooth:
+        count = len(self.coordinates.columns)
+        return self.at(np.full(count, 0.7 * np.sqrt(count)), FIRST_TOLERANCE, FIRST_RANK)

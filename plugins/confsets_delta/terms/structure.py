@@ -1,0 +1,232 @@
+"""Turns the terms that were declared, or the automatic model's, into blocks."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from confsets import limits
+from confsets.core import registry
+from confsets.core.design import two_valued
+from confsets.core.kernel import Kernel
+from confsets.core.sample import Sample
+from confsets.errors import DataError
+from confsets.toolkit import Array, number
+from confsets_delta.design.warp import Warp, usual_warp
+from confsets_delta.options import FitOptions
+from confsets_delta.terms.blocks import Block, By, Linear
+from confsets_delta.terms.coordinates import Coordinates
+from confsets_delta.terms.formula import Declared
+from confsets_delta.terms.inputs import Inputs
+from confsets_delta.terms.nesting import cluster_of
+from confsets_delta.terms.smooths import Recipe, Searched, Spline
+from confsets_kernels import dot_product
+
+COLUMNS = "columns in a kernel model's terms"
+FEWER_COLUMNS = "Merge levels, or leave a term out."
+# A factor with more levels than this has too few rows in each to interact with anything.
+MOST_INTERACTING_LEVELS = 60
+
+
+@dataclass(frozen=True)
+class ModelTerm:
+    """A row of `res.terms`.
+
+    Attributes
+    ----------
+    inputs : tuple of int
+        The inputs along which it is drawn.
+    linear : tuple of int
+        Its unpenalised or random blocks. With a `by` level, it owns that level's column of each.
+    smooth : int or None
+        Its kernel's block.
+    """
+
+    name: str
+    inputs: tuple[int, ...]
+    linear: tuple[int, ...]
+    smooth: int | None = None
+    by: By | None = None
+
+
+def is_linear(kernel: Kernel) -> bool:
+    return isinstance(kernel, dot_product.Linear)
+
+
+class Structure:
+    """The blocks to start from, without the constant, and the terms that own them.
+
+    Attributes
+    ----------
+    recipes : dict
+        For each smooth block, how to build it again.
+    joint : Searched or None
+        The automatic model's surface over all its inputs, which joins if the data favour it.
+    """
+
+    def __init__(self, design: Inputs, sample: Sample, weights: Array, options: FitOptions) -> None:
+        self.design, self.weights, self.options = design, weights, options
+        self.Z, self.groups = design.expand(list(sample.X.T)), sample.groups
+        self.blocks: list[Block] = []
+        self.terms: list[ModelTerm] = []
+        self.recipes: dict[int, Recipe] = {}
+        self.automatic = not (design.explicit or is_linear(options.kernel))
+        self._warps: dict[int, Warp | None] = {}
+        self._bare = [
+            set(self.design.columns_of(t.parts)) for t in design.declared if t.kind == "linear"
+        ]
+        for term in design.declared:
+            {"linear": self._add_linear, "s": self._add_smooth, "re": self._add_random}[term.kind](
+                term
+            )
+        self.joint = self._joint() if self.automatic else None
+
+    def _inputs(self, columns: Sequence[int]) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(i for j in columns for i in self.design.sources[j]))
+
+    def _add(self, block: Block) -> int:
+        if block not in self.blocks:
+            count = block.count + sum(other.count for other in self.blocks)
+            limits.enforce(COLUMNS, count, FEWER_COLUMNS)
+            self.blocks.append(block)
+        return self.blocks.index(block)
+
+    def line(self, columns: Sequence[int], centred: bool) -> Linear:
+        """The product of these columns, in units of its own spread."""
+        levels = self.design.levels
+        factors = tuple(sorted(j for j in columns if j in levels))
+        numbers = tuple(sorted(j for j in columns if j not in levels))
+        block = Linear(numbers, factors, tuple(len(levels[j]) for j in factors))
+        if not numbers:
+            return block
+        values, shares = block.entries(self.Z), self.weights / self.weights.sum()
+        origin = float(values[0] + shares @ (values - values[0])) if centred else 0.0
+        return replace(
+            block, origin=origin, scale=math.sqrt(shares @ (values - origin) ** 2) or 1.0
+        )
+
+    def _add_linear(self, term: Declared) -> None:
+        owned = []
+        for columns in itertools.product(*(self.design.places[part] for part in term.parts)):
+            factors = {j for j in columns if j in self.design.levels}
+            # Centring changes nothing but the rounding if the model holds what it subtracts.
+            centred = factors in self._bare if factors else self.options.intercept
+            owned.append(self._add(self.line(columns, centred)))
+        columns, smooth = self.design.columns_of(term.parts), None
+        if self.automatic and self.options.kernel.universal and self._can_bend(columns[0]):
+            smooth = self._add_recipe(self._recipe(columns, None, {}))
+        self.terms.append(ModelTerm(term.name, self._inputs(columns), tuple(owned), smooth))
+
+    def _can_bend(self, j: int) -> bool:
+        return j not in self.design.levels and np.ptp(self.Z[j]) > 0 and not two_valued(self.Z[j])
+
+    def _add_random(self, term: Declared) -> None:
+        columns = self.design.columns_of(term.expressions)
+        if term.by is not None and (len(columns) != 2 or columns[1] in self.design.levels):
+            raise DataError(
+                f"In {term.name}, by= must be a number. For two factors write re(g, h)."
+            )
+        block = replace(self.line(columns, centred=False), penalised=True)
+        self.terms.append(ModelTerm(term.name, columns[:1], (self._add(block),)))
+
+    def _add_smooth(self, term: Declared) -> None:
+        columns, levels = self.design.columns_of(term.parts), self.design.levels
+        if len(self.design.columns_of(term.expressions)) > len(term.expressions):
+            raise DataError(f"Each argument of {term.name} must be one column.")
+        if all(j in levels for j in columns):
+            raise DataError(f"{term.name} needs a number. A factor enters as it is, or in re().")
+        named: dict[str, By | None] = {term.name: None}
+        times = () if term.by is None else self.design.columns_of([term.by])
+        if times:
+            by = times[0]
+            named = {term.name: By(by)}
+            if by in levels:
+                named = {f"{term.name}[{v}]": By(by, code) for code, v in enumerate(levels[by])}
+            if {by} not in self._bare and not any(
+                t.name == self.design.names[by] for t in self.terms
+            ):
+                # Each curve is centred, so the groups' levels need a term of their own.
+                main = self._add(self.line(times, self.options.intercept))
+                self.terms.append(ModelTerm(self.design.names[by], times, (main,)))
+        periods = _periods(term, columns)
+        lines = [self._slope(j, times) for j in columns if j not in periods]
+        for name, by_level in named.items():
+            smooth = None
+            if len(columns) > 1 or self._can_bend(columns[0]) or periods:
+                smooth = self._add_recipe(self._recipe(columns, by_level, term.options, periods))
+            self.terms.append(
+                ModelTerm(name, self._inputs(columns), tuple(lines), smooth, by_level)
+            )
+
+    def _slope(self, j: int, times: tuple[int, ...]) -> int:
+        return self._add(self.line((j, *times), self.options.intercept or bool(times)))
+
+    def _add_recipe(self, recipe: Recipe) -> int:
+        place = self._add(recipe.first())
+        self.recipes[place] = recipe
+        return place
+
+    def _coordinates(
+        self, columns: Sequence[int], kernel: Kernel | None, periods: Any
+    ) -> Coordinates:
+        sizes = {j: len(self.design.levels[j]) for j in columns if j in self.design.levels}
+        warps = {}
+        # A bandwidth that is given is in the data's own units, and a polynomial must stay one.
+        if kernel is None or (kernel.universal and not kernel.fixed):
+            for j in set(columns) - {*sizes, *periods}:
+                if j not in self._warps:
+                    self._warps[j] = usual_warp(self.Z[j], self.weights)
+                if (warp := self._warps[j]) is not None:
+                    warps[j] = warp
+        return Coordinates(tuple(columns), warps, periods, sizes)
+
+    def _recipe(
+        self, columns: tuple[int, ...], by: By | None, given: Any, periods: Any = None
+    ) -> Recipe:
+        rank = self.options.max_rank
+        if "k" in given:
+            rank = int(number("k in s()", given["k"], 2, whole=True))
+        kernel = self.options.curve_kernel if len(columns) == 1 else self.options.kernel
+        if "kernel" in given:
+            kernel = registry.resolve("kernel", Kernel, given["kernel"])
+        coordinates = self._coordinates(columns, kernel, periods or {})
+        if kernel is None:
+            return Spline(coordinates, by, self.Z, self.weights, rank)
+        names = [self.design.names[self.design.sources[j][0]] for j in columns]
+        return self._searched(coordinates, by, rank, kernel.aligned(names))
+
+    def _searched(
+        self, coordinates: Coordinates, by: By | None, rank: int | None, kernel: Kernel
+    ) -> Searched:
+        # The search sees more of a larger sample, whose fit can afford it and needs it.
+        subset = int(np.clip(self.weights.sum() / 4, 700, 3000))
+        return Searched(coordinates, by, self.Z, self.weights, rank, kernel, subset)
+
+    def _can_interact(self, j: int) -> bool:
+        count, x = len(self.design.levels.get(j, ())), self.Z[j]
+        if count and self.groups is not None:
+            # What is particular to one cluster is its noise, which the covariance allows for.
+            if (cluster_of(x.astype(int), self.groups, count) >= 0).all():
+                return False
+        return bool(np.ptp(x) > 0 and count <= MOST_INTERACTING_LEVELS)
+
+    def _joint(self) -> Searched | None:
+        kernel = self.options.kernel
+        columns = [j for j in range(len(self.Z)) if self._can_interact(j)]
+        if len(columns) < (2 if kernel.universal else 1):
+            return None
+        coordinates = self._coordinates(columns, kernel, {})
+        return self._searched(coordinates, None, self.options.max_rank, kernel)
+
+
+def _periods(term: Declared, columns: tuple[int, ...]) -> dict[int, float]:
+    """`period=24`, or for several inputs `period=(24, None)`."""
+    if (given := term.options.get("period")) is None:
+        return {}
+    periods = list(given) if isinstance(given, tuple | list) else [given]
+    if len(periods) != len(columns):
+        raise DataError(f"{term.name} needs a period for each input, or None, as in (24, None).")
+    return {j: number("period", p) for j, p in zip(columns, periods, strict=True) if p is not None}
