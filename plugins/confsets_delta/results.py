@@ -189,8 +189,8 @@ class KernelResults(Ellipsoid):
         if new is None and (offset is not None or exposure is not None):
             raise OptionError("With offset= or exposure=, pass the rows to predict at too.")
         if new is not None:
-            X, offsets = self._design.encode(new), self.model.offsets(new, offset, exposure)
-            return self._means(X, offsets)
+            X = self._design.encode(new)
+            return self._means(X, self.model.offsets(new, len(X), offset, exposure))
         own = self.model.sample.own_rows()
         return self._means(own.X, 0.0 if own.offset is None else own.offset)
 
@@ -204,7 +204,10 @@ class KernelResults(Ellipsoid):
     ) -> KernelPrediction:
         """The mean as in `predict`, with pointwise intervals or a simultaneous band."""
         frame = self._design.frame(new)
-        X, offsets = self._design.encode(frame), self.model.offsets(new, offset, exposure)
+        X, offsets = (
+            self._design.encode(frame),
+            self.model.offsets(new, len(frame), offset, exposure),
+        )
         values = self._slopes.sibling(pointwise(self._fit, X, offsets))
         return KernelPrediction(values, frame.index, partial(self._set_of, Means(X, offsets, True)))
 

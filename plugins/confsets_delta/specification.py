@@ -121,8 +121,10 @@ class Specification(Model):
         self._request = replace(self._request, coding=coding)
         self.sample = self._source.read(self._request)
 
-    def offsets(self, new: Any, offset: Any, exposure: Any) -> Array:
-        """The offset for each row of new data."""
+    def offsets(self, new: Any, count: int, offset: Any, exposure: Any) -> Array:
+        """The offset for each of the `count` rows of new data."""
+        if self.sample.offset is None and offset is None and exposure is None:
+            return np.broadcast_to(0.0, count)
         fitted = self._request.extras
         return new_offset(self.sample.design, new, fitted, offset=offset, exposure=exposure)
 

@@ -34,7 +34,9 @@ def position(x):
     """A map of x to [0, 1]: straight, or logarithmic if x is skewed."""
     low, middle, high = np.quantile(x, [0, 0.5, 1])
     if low < middle < low + 0.15 * (high - low):
-        return lambda v: np.log1p((v - low) / (middle - low)) / np.log1p((high - low) / (middle - low))
+        return lambda v: (
+            np.log1p((v - low) / (middle - low)) / np.log1p((high - low) / (middle - low))
+        )
     return lambda v: (v - low) / (high - low)
 
 
@@ -72,7 +74,9 @@ class Truth:
         if self.model.family == "poisson":
             exposure = data.exposure / self.data.exposure.median() if self.model.exposure else 1
             return 3 * np.exp(self.index(data)) * np.asarray(exposure)
-        return special.expit(self.index(data)) if self.model.family == "logistic" else self.index(data)
+        return (
+            special.expit(self.index(data)) if self.model.family == "logistic" else self.index(data)
+        )
 
     def draw(self, along=None):
         """A response. Its noise changes `along` an input: fivefold in deviation, or in dispersion."""
@@ -153,10 +157,14 @@ def coverage(model, args):
     (rows, grid, kinds), data, found = targets(model), model.data(), []
     truths = [Truth(model, args.seed, run) for run in range(max(args.reps, PEER_RUNS))]
     changing = [run >= PEER_RUNS and run % 2 for run in range(len(truths))]
-    responses = [t.draw(model.smooth[0] if c else None) for t, c in zip(truths, changing, strict=True)]
+    responses = [
+        t.draw(model.smooth[0] if c else None) for t, c in zip(truths, changing, strict=True)
+    ]
     averaged = pd.DataFrame(model.smooth + model.linear + model.factors)
     tables = {"grid": grid, "rows": pd.DataFrame(rows), "averaged": averaged}
-    peer = mgcv.run(INTERVALS, model, data, responses[:PEER_RUNS], **tables).reshape(PEER_RUNS, -1, 2)
+    peer = mgcv.run(INTERVALS, model, data, responses[:PEER_RUNS], **tables).reshape(
+        PEER_RUNS, -1, 2
+    )
     for run, (truth, y) in enumerate(zip(truths, responses, strict=True)):
         fits = {"terms": ("terms", False), "automatic": ("automatic", False)}
         fits |= {"clustered": ("terms", True)} if model.unit else {}
@@ -166,8 +174,11 @@ def coverage(model, args):
         for fit, ends in bounds.items():
             ratio = np.diff(ends)[:, 0] / np.diff(peer[run])[:, 0] if run < PEER_RUNS else np.nan
             found.append(
-                pd.DataFrame({"kind": kinds, "covers": 100.0 * covers(ends, values), "ratio": ratio})
-                .assign(fit=fit, table=model.table, changing=bool(changing[run]), panel=bool(model.unit))
+                pd.DataFrame(
+                    {"kind": kinds, "covers": 100.0 * covers(ends, values), "ratio": ratio}
+                ).assign(
+                    fit=fit, table=model.table, changing=bool(changing[run]), panel=bool(model.unit)
+                )
             )
     return pd.concat(found)
 
@@ -204,10 +215,12 @@ def held_out(model, args):
     for name in model.factors + model.grouping:  # every level stays in every training set
         folds[~data[name].duplicated()] = -1
     found = {"mgcv": mgcv.run(HELD_OUT, model, data, [folds])}
-    levels = data[model.grouping].nunique().sum()
-    for fit in ["terms", "automatic"] + ["one kernel"] * int(levels <= 60):
-        found[fit] = predictions(model, data, folds, fit)
-    errors = {k: deviance(model.family, data.y[folds >= 0], v[folds >= 0]) for k, v in found.items()}
+    found |= {fit: predictions(model, data, folds, fit) for fit in ("terms", "automatic")}
+    if data[model.grouping].nunique().sum() <= 60:  # with more levels it takes minutes
+        found["one kernel"] = mgcv.memory.cache(one_kernel)(model, data, folds)
+    errors = {
+        k: deviance(model.family, data.y[folds >= 0], v[folds >= 0]) for k, v in found.items()
+    }
     best = min(errors["mgcv"], errors.get("one kernel", np.inf))
     return {"table": model.table, "terms / mgcv": errors["terms"] / errors["mgcv"]} | {
         "automatic / mgcv": errors["automatic"] / errors["mgcv"],
@@ -215,24 +228,17 @@ def held_out(model, args):
     }
 
 
-def predictions(model, data, folds, fit):
-    if fit == "one kernel" and predictions.kept:
-        return predictions.kept(model, data, folds)
-    return _predictions(model, data, folds, fit)
-
-
-def _predictions(model, data, folds, fit="one kernel"):
+def predictions(model, data, folds, dialect):
     found = np.zeros(len(data))
-    # With no rows to spare for terms, the automatic model is one kernel over all the inputs.
-    spare = 1.0 if fit == "one kernel" else specification.SPARE_SHARE
-    with mock.patch.object(specification, "SPARE_SHARE", spare):
-        for fold in range(FOLDS):
-            res = model.fit(data[folds != fold], "terms" if fit == "terms" else "automatic")
-            found[folds == fold] = res.predict(data[folds == fold])
+    for fold in range(FOLDS):
+        found[folds == fold] = model.fit(data[folds != fold], dialect).predict(data[folds == fold])
     return found
 
 
-predictions.kept = mgcv.memory.cache(_predictions)
+def one_kernel(model, data, folds):
+    """With no rows to spare for terms, the automatic model is one kernel over all the inputs."""
+    with mock.patch.object(specification, "SPARE_SHARE", 1.0):
+        return predictions(model, data, folds, "automatic")
 
 
 def report_held_out(found):

@@ -36,5 +36,7 @@ def run(code, model, data, responses, **tables):
     import pandas as pd
 
     tables = {"data": data, "responses": pd.DataFrame(np.transpose(responses)), **tables}
-    files = {f"{name}.csv": t.to_csv(index=False, float_format="%.10g") for name, t in tables.items()}
+    files = {
+        f"{name}.csv": t.to_csv(index=False, float_format="%.10g") for name, t in tables.items()
+    }
     return _run(code, model.formula("mgcv"), model.family, files)

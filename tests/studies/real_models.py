@@ -69,7 +69,11 @@ class RealModel:
 
 M = RealModel
 DEVELOPMENT = [
-    M("mosaicData::SaratogaHouses", "price", "livingArea lotSize age landValue|bedrooms bathrooms|waterfront"),
+    M(
+        "mosaicData::SaratogaHouses",
+        "price",
+        "livingArea lotSize age landValue|bedrooms bathrooms|waterfront",
+    ),
     M("AER::Fatalities", "1e4*fatal/pop", "beertax unemp||year", unit="state"),
     M("nlme::MathAchieve", "MathAch", "SES||Sex Minority", random="School"),
     M("MASS::Boston", "log(medv)", "lstat rm crim dis nox|ptratio|chas"),
@@ -85,7 +89,12 @@ DEVELOPMENT = [
     M("Ecdat::Computers", "log(price)", "hd trend|speed ram|cd premium"),
     M("carData::UN", "log(infantMortality)", "ppgdp fertility||"),
     M("MASS::Pima.te", "type=='Yes'", "glu bmi age ped||", "logistic"),
-    M("AER::SwissLabor", "participation=='yes'", "income age education|youngkids|foreign", "logistic"),
+    M(
+        "AER::SwissLabor",
+        "participation=='yes'",
+        "income age education|youngkids|foreign",
+        "logistic",
+    ),
     M("carData::Wells", "switch=='yes'", "arsenic distance|education|association", "logistic"),
     M("AER::PhDPublications", "articles", "prestige mentor|kids|gender married", "poisson"),
     M("lme4::grouseticks", "TICKS", "HEIGHT||YEAR", "poisson", random="LOCATION"),
@@ -124,7 +133,12 @@ REPORTED = [
     M("AER::HMDA", "deny=='yes'", "pirat lvrat|chist|afam insurance", "logistic"),
     M("carData::Mroz", "lfp=='yes'", "age inc lwg|k5|wc", "logistic"),
     M("ISLR::OJ", "Purchase=='CH'", "LoyalCH PriceDiff||Store7", "logistic"),
-    M("modeldata::credit_data", "Status=='bad'", "Seniority Income Amount Age||Records", "logistic"),
+    M(
+        "modeldata::credit_data",
+        "Status=='bad'",
+        "Seniority Income Amount Age||Records",
+        "logistic",
+    ),
     M("DAAG::frogs", "pres_abs", "distance NoOfPools meanmin||", "logistic"),
     M("COUNT::badhealth", "numvisit", "age||badh", "poisson"),
     M("AER::Medicaid1986", "visits", "age income health1||program", "poisson", exposure="exposure"),

@@ -83,7 +83,7 @@ class NestedCR3(CovarianceEstimator):
         scores, curvatures = weights * solution.first, weights * solution.second
         members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
         for cluster, some in enumerate(progress(members, "clusters")):
-            places, features = rows.touched(some)
+            places, features = rows.products.touched(some)
             own, others = owners[places] == cluster, owners[places] < 0
             nested, shared, score = features[:, own], features[:, others], scores[some]
             moved = curvatures[some, None] * shared
@@ -106,7 +106,7 @@ class NestedCR3(CovarianceEstimator):
         function, solution, rows = optimum.function, optimum.solution, optimum.rows
         assert isinstance(rows, TermRows)
         weights, nested = function.weights, clusters_of(rows, self.groups) >= 0
-        sums = rows.group_sums(self.groups, self.scores) * ~nested
+        sums = rows.products.group_sums(self.groups, self.scores) * ~nested
         sums -= np.outer(np.bincount(self.groups, weights) / weights.sum(), sums.sum(axis=0))
         matrix, dof = sums.T @ sums, Satterthwaite.of(function, solution, None)
         if nested.any():

@@ -83,7 +83,11 @@ class AdditiveFit(LossFit):
         found = _solution(tuning, ridge)
         leverages = np.clip(rows.leverages(found.root) * found.second, 0, 1)
         cells, chosen = stand_ins(X, weights, leverages, sample.groups)
-        kept = rows.matrix(chosen) if len(chosen) * rows.count <= MOST_KEPT_STAND_INS else None
+        kept = (
+            rows.products.matrix(chosen)
+            if len(chosen) * rows.count <= MOST_KEPT_STAND_INS
+            else None
+        )
         box = np.array([X.min(axis=0), X.max(axis=0)])
         self.function = Additive(
             found.coef,

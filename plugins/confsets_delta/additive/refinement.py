@@ -14,8 +14,8 @@ from confsets_delta.terms.blocks import Smooth
 from confsets_delta.terms.rows import TermRows
 from confsets_delta.terms.smooths import Searched, Spline
 
-# A spline gets twice the knots if it uses this share of them, or if its residuals' means in a few
-# bins a knot vary too much, by this many standard deviations.
+# A spline gets twice the knots if it uses this share of its first ones, or if its residuals' means
+# in a few bins a knot vary too much, by this many standard deviations.
 CROWDED, BINS_A_KNOT, DETAIL = 0.7, 3, 4.0
 # The rank of the kernel while its bandwidths are searched, and the most in the fit, over √rows.
 SEARCH_RANK, FIT_RANK = 2.5, 5.0
@@ -33,32 +33,42 @@ def more_knots(recipe: Spline, block: Smooth, tuning: Tuning) -> Smooth | None:
     count = block.count
     if count >= recipe.most_knots:
         return None
-    if tuning.edf[block] < CROWDED * (count - 2) and not _detail(recipe, count, tuning):
+    crowded = tuning.edf[block] > CROWDED * (count - 2) and count <= recipe.first_knots
+    if not (crowded or _detail(recipe, count, tuning)):
         return None
     finer = recipe.on_knots(2 * count + 2)
     if finer.count <= count:
         return None
     # From a smooth start, the search would stay on the peak that takes the detail for noise.
-    tuning.block_ridges[finer] = tuning.block_ridges[block] / 100
+    tuning.block_ridges[finer] = tuning.block_ridges[block] / (1 if crowded else 100)
     return finer
 
 
 def _detail(recipe: Spline, count: int, tuning: Tuning) -> bool:
+    """Whether neighbouring values of the input have residuals of one sign.
+
+    Rows that share a value, or a cluster, may agree for other reasons, so they count as one draw.
+    """
     rows, groups = recipe.rows, tuning.sample.groups
     edges = marks(recipe.values, BINS_A_KNOT * count)[1:]
-    residuals = tuning.response + tuning.offset - tuning.fitted
-    scores = tuning.curvature * residuals * (1 if recipe.by is None else recipe.by(recipe.Z))
-    bins, scores = locate(recipe.position, edges), scores[rows]
-    squares = scores**2 / recipe.weights[rows]
-    if groups is not None:  # a cluster's rows in a bin are one draw
-        pairs, pair = np.unique(bins + groups[rows] * (len(edges) + 1), return_inverse=True)
-        bins, scores = pairs % (len(edges) + 1), np.bincount(pair, scores)
-        squares = scores**2
-    sums, variances = np.bincount(bins, scores), np.bincount(bins, squares)
-    filled = variances > 0
-    spare = filled.sum()
-    statistic = (sums[filled] ** 2 / variances[filled]).sum()
-    return bool(statistic > spare + DETAIL * np.sqrt(2 * spare))
+    scores = tuning.curvature * (tuning.response + tuning.offset - tuning.fitted)
+    scores = (scores if recipe.by is None else scores * recipe.by(recipe.Z))[rows]
+    bins, size = locate(recipe.position, edges), len(edges) + 1
+    sums = np.bincount(bins, scores, size)
+    variances = np.bincount(bins, scores**2 / recipe.weights[rows], size)
+
+    def excess() -> bool:
+        filled = variances > 0
+        statistic = (sums[filled] ** 2 / variances[filled]).sum()
+        return bool(statistic > filled.sum() + DETAIL * np.sqrt(2 * filled.sum()))
+
+    if excess():
+        tied = np.bincount(np.unique(recipe.position, return_inverse=True)[1], scores)
+        variances = np.bincount(locate(recipe.values, edges), tied**2, size)
+    if groups is not None and excess():
+        pairs, pair = np.unique(bins + groups[rows] * size, return_inverse=True)
+        variances = np.maximum(variances, np.bincount(pairs % size, np.bincount(pair, scores) ** 2))
+    return excess()
 
 
 def _evidence(recipe: Searched, own: Smooth | None, tuning: Tuning) -> Evidence:

@@ -32,6 +32,8 @@ INTERACTION = 0.15
 JOINT = "(interactions)"
 # A direction is dropped if the other terms leave it less than this share of its information.
 RESOLUTION = 1e-7
+# A wide kernel is mostly a constant and a line, so its bends are a far smaller share.
+ROUNDING = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +57,17 @@ class System:
             transform[:, others] = -solve_with(root, rest[:, tested]).T
         return transform
 
-    def components(self, score: Array, tested: Array, scale: Array | None = None) -> Array:
-        """Uncorrelated combinations of a score, the best determined first."""
+    def components(self, score: Array, tested: Array, kernel: bool = False) -> Array:
+        """Uncorrelated combinations of a score, the best determined first.
+
+        A `kernel`'s features keep their scale, which ranks its eigenfunctions by smoothness.
+        """
         information = score @ self.gram[:, tested]
         raw = self.gram.diagonal()[tested]
-        scale = 1 / np.sqrt(np.where(raw > 0, raw, 1)) if scale is None else scale
+        scale = np.ones(len(raw)) if kernel else 1 / np.sqrt(np.where(raw > 0, raw, 1))
         eigenvalues, eigenvectors = np.linalg.eigh(information * scale * scale[:, None])
-        most = (raw * scale**2).max()
-        kept = np.flatnonzero(eigenvalues > max(RESOLUTION * eigenvalues[-1], 1e-9 * most))[::-1]
+        least = max(RESOLUTION * eigenvalues[-1], ROUNDING * raw.max() if kernel else RESOLUTION)
+        kept = np.flatnonzero(eigenvalues > least)[::-1]
         return np.asarray((eigenvectors[:, kept] / np.sqrt(eigenvalues[kept])).T * scale @ score)
 
     def pvalue(self, components: Array, others: Array) -> float:
@@ -195,7 +200,7 @@ def _test(
         straight = system.components(system.score(linear, others), linear)
     lined = np.concatenate([others, linear])
     if len(bends):
-        curved = system.components(system.score(bends, lined), bends, np.ones(len(bends)))
+        curved = system.components(system.score(bends, lined), bends, kernel=True)
     sets = _sets(ANY_EFFECT if len(straight) else BEND, len(curved))
     pvalues = [system.pvalue(np.vstack([straight, curved[:k]]), others) for k in sets]
     weights = list(sets.values())

@@ -149,7 +149,10 @@ class Tuning:
         if groups is None or not tuned or nesting.absorbs(self.rows, groups):
             return best
         # Without the clusters' own intercepts, a curve would take their effects for signal.
-        sums, totals = self.rows.group_sums(groups, self.curvature), np.bincount(groups, weighted)
+        sums, totals = (
+            self.rows.products.group_sums(groups, self.curvature),
+            np.bincount(groups, weighted),
+        )
         sizes = np.bincount(groups, self.curvature)
         for correlation in np.array(CORRELATIONS[1:]) * normal.count / sizes.sum():
             shares = correlation / (1 + correlation * sizes)

@@ -129,6 +129,7 @@ def marks(values: Array, count: int) -> Array:
     """At most `count` of these distinct, sorted values, spaced as bins are, with both ends."""
     if len(values) <= count:
         return values
+    values = values[evenly(len(values), 50 * count)]
     position = np.arange(len(values)) / (len(values) - 1) + (values - values[0]) / np.ptp(values)
     steps = np.floor(position * (count - 1) / 2 + OFFSET)
     chosen = np.r_[True, steps[1:] > steps[:-1]]

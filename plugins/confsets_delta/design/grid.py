@@ -6,7 +6,7 @@ as two, the second constant.
 
 import copy
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,10 +19,10 @@ PAIRS = np.array([np.convolve(a, b) for a, b in product(CUBICS, repeat=2)])
 STENCIL = list(product(range(4), repeat=2))
 
 
-class Grid(Rows):
-    """`Rows` with nodes on a regular grid of `cells` cells over the box from `low` to `high`."""
+class Lattice:
+    """Interpolation to the rows X from `nodes`: `cells` cells over the box from `low` to `high`."""
 
-    def __init__(self, features: Features, X: Array, low: Array, high: Array, cells: Array) -> None:
+    def __init__(self, X: Array, low: Array, high: Array, cells: Array) -> None:
         d = X.shape[1]
         steps = (high - low) / cells
         self.X, self.low = read_only(X), np.array(low)
@@ -30,7 +30,7 @@ class Grid(Rows):
         self.cells = int(cells[0]), int(cells[1]) if d == 2 else 1
         self.shape = self.cells[0] + 3, self.cells[1] + 3
         places = np.indices(self.shape).reshape(2, -1).T[:, :d] - 1
-        super().__init__(features, low + steps * places)
+        self.nodes = low + steps * places
 
     def on(self, X: Array) -> Self:
         """The same grid for other rows inside its box."""
@@ -56,7 +56,8 @@ class Grid(Rows):
             total[a : a + self.cells[0], b : b + self.cells[1]] += shares[:, :, a, b]
         return total.ravel()
 
-    def gram(self, weights: Array) -> Array:
+    def pairs(self, weights: Array) -> Any:
+        """The sparse matrix of the weight that each pair of nodes shares."""
         from scipy.sparse import csr_array
 
         shares = (PAIRS @ self._moments(weights, 7) @ PAIRS.T).reshape(*self.cells, 4, 4, 4, 4)
@@ -72,8 +73,19 @@ class Grid(Rows):
             (band.ravel(), neighbours.ravel(), 49 * np.arange(count + 1)), (count, count)
         )
         pairs.eliminate_zeros()
+        return pairs
+
+
+class Grid(Lattice, Rows):
+    """`Rows` whose nodes are a lattice's."""
+
+    def __init__(self, features: Features, X: Array, low: Array, high: Array, cells: Array) -> None:
+        Lattice.__init__(self, X, low, high, cells)
+        Rows.__init__(self, features, self.nodes)
+
+    def gram(self, weights: Array) -> Array:
         features = self.features(self.nodes) if self.cache is None else self.cache
-        return np.asarray(features.T @ (pairs @ features))
+        return np.asarray(features.T @ (self.pairs(weights) @ features))
 
 
 @compiled

@@ -82,11 +82,10 @@ def population_average(
                     derivative[j] += factor * gradient
     value = terms @ shares
     terms -= value[:, None]
-    unseen = trends = None
+    unseen = None
     if fit.unseen and (fit.seen is None or _leaves(fit.seen, readings)):
         unseen = _unseen_variances(fit, readings, subset)
-    if fit.seen is None:
-        trends = [_trends(parts, sample.design) for parts in readings]
+    trends = [_trends(parts, sample.design) if fit.seen is None else [] for parts in readings]
     return Linearisation(
         value, derivative, None, unseen, terms.T, rows, trends=trends, sampled=sampled
     )

@@ -9,6 +9,7 @@ import pandas as pd
 
 from confsets.core.check import Check, diagnostics_table
 from confsets.core.functional import Functional
+from confsets.data.parameters import optional_alpha
 from confsets.report.prediction import Prediction
 from confsets.toolkit import Array, blocks, one_thread, progress
 from confsets_delta.family import KernelFit
@@ -49,7 +50,7 @@ class KernelPrediction(Prediction):
 
     def summary_frame(self, alpha: float | None = None, simultaneous: bool = False) -> pd.DataFrame:
         """The mean, its error and its interval; with `simultaneous`, a band over all the inputs."""
-        bounds = self.conf_int(alpha, simultaneous).to_numpy()
+        bounds = self.bounds(optional_alpha(alpha), simultaneous)
         table = np.column_stack([self.predicted_mean, self.se_mean, bounds])
         names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
         return pd.DataFrame(table, self.index, names, copy=False)

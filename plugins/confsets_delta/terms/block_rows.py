@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from confsets.toolkit import Array, blocks, compiled
-from confsets_delta.design.cells import COMPILED_ROWS
+from confsets.toolkit import Array, blocks, read_only
 from confsets_delta.design.operator import BLOCK_ENTRIES
 from confsets_delta.design.rows import MOST_CACHED
 
@@ -27,94 +26,70 @@ class BlockRows(ABC):
         """weights @ Φ, for (k, n) weights."""
 
     @abstractmethod
-    def fill(self, rows: slice | Array, out: Array, start: int) -> None:
-        """Write these rows of Φ into `out`, from column `start` on."""
+    def at(self, rows: slice | Array) -> Array:
+        """These rows of Φ."""
 
 
-@dataclass(frozen=True, eq=False)
-class Single(BlockRows):
-    """One column."""
-
-    column: Array
-    count: int = 1
-
-    def values(self, coef: Array) -> Array:
-        return np.asarray(self.column * coef[0])
-
-    def project(self, weights: Array) -> Array:
-        return np.asarray(weights @ self.column)[:, None]
-
-    def fill(self, rows: slice | Array, out: Array, start: int) -> None:
-        out[:, start] = self.column[rows]
-
-
-@dataclass(frozen=True, eq=False)
 class Indexed(BlockRows):
     """Row i holds `entries[i]` in column `index[i]`, and zeros elsewhere."""
 
-    index: Array
-    entries: Array
-    count: int
+    def __init__(self, index: Array, entries: Array, count: int) -> None:
+        self.index, self.entries = read_only(index), read_only(entries)
+        self.count = self.cells = count
 
     def values(self, coef: Array) -> Array:
-        return np.asarray(coef[self.index] * self.entries)
+        return np.asarray((coef[0] if self.count == 1 else coef.take(self.index)) * self.entries)
 
     def project(self, weights: Array) -> Array:
+        if self.count == 1:
+            return np.asarray(weights @ self.entries)[:, None]
         return np.array([np.bincount(self.index, w * self.entries, self.count) for w in weights])
 
-    def fill(self, rows: slice | Array, out: Array, start: int) -> None:
-        out[:, start : start + self.count] = 0
-        out[np.arange(len(out)), start + self.index[rows]] = self.entries[rows]
+    def at(self, rows: slice | Array) -> Array:
+        entries = self.entries[rows, None]
+        return (
+            entries
+            if self.count == 1
+            else (self.index[rows, None] == np.arange(self.count)) * entries
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class Tabled(BlockRows):
-    """Row i is `below[i] * table[index[i]] + above[i] * table[index[i] + 1]`."""
+class Cubic(Indexed):
+    """Row i is `entries[i]` times the cubic of the gap `index[i]`, at `place[i]`.
 
-    table: Array
-    index: Array
-    below: Array
-    above: Array
-    count: int
+    `pieces` has four rows for each gap: the features' coefficients on 1, t, t² and t³.
+    """
+
+    def __init__(self, index: Array, entries: Array, place: Array, pieces: Array) -> None:
+        super().__init__(index, entries, pieces.shape[1])
+        self.place, self.pieces, self.cells = read_only(place), pieces, len(pieces) // 4
 
     def values(self, coef: Array) -> Array:
-        at_nodes = self.table @ coef
-        found = at_nodes.take(self.index) * self.below
-        found += at_nodes[1:].take(self.index) * self.above
-        return np.asarray(found)
+        powers = (self.pieces @ coef).reshape(-1, 4).T
+        found = powers[3].take(self.index)
+        for power in powers[2::-1]:
+            found *= self.place
+            found += power.take(self.index)
+        return np.asarray(np.multiply(found, self.entries, out=found))
 
     def project(self, weights: Array) -> Array:
-        spread = np.zeros((len(weights), len(self.table)))
-        for row, w in zip(spread, weights, strict=True):
-            row[:-1] = np.bincount(self.index, w * self.below, len(row) - 1)
-            row[1:] += np.bincount(self.index, w * self.above, len(row) - 1)
-        return np.asarray(spread @ self.table)
+        moments = np.empty((len(weights), self.cells, 4))
+        for sums, w in zip(moments, weights, strict=True):
+            term = w * self.entries
+            for power in sums.T:
+                power[:] = np.bincount(self.index, term, self.cells)
+                term *= self.place
+        return np.asarray(moments.reshape(len(weights), -1) @ self.pieces)
 
-    def fill(self, rows: slice | Array, out: Array, start: int) -> None:
-        index, below, above = self.index[rows], self.below[rows], self.above[rows]
-        if len(self.index) >= COMPILED_ROWS:
-            _interpolate(self.table, index, below, above, out, start)
-            return
-        found = self.table.take(index, axis=0) * below[:, None]
-        if above.any():
-            found += self.table[1:].take(index, axis=0) * above[:, None]
-        out[:, start : start + self.count] = found
+    def at(self, rows: slice | Array) -> Array:
+        from scipy.sparse import csr_array
 
-
-@compiled
-def _interpolate(
-    table: Array, index: Array, below: Array, above: Array, out: Array, start: int
-) -> None:
-    for i in range(len(index)):
-        low, high, row, a, b = (
-            table[index[i]],
-            table[index[i] + 1],
-            out[i, start:],
-            below[i],
-            above[i],
-        )
-        for j in range(len(low)):
-            row[j] = a * low[j] + b * high[j]
+        index, powers = self.index[rows], np.repeat(self.entries[rows], 4).reshape(-1, 4)
+        for power in range(1, 4):
+            powers[:, power] = powers[:, power - 1] * self.place[rows]
+        columns, starts = (4 * index[:, None] + np.arange(4)).ravel(), 4 * np.arange(len(index) + 1)
+        shape = len(index), len(self.pieces)
+        return np.asarray(csr_array((powers.ravel(), columns, starts), shape) @ self.pieces)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,20 +104,17 @@ class Computed(BlockRows):
     def _kept(self) -> Array | None:
         if self.length * self.count > MOST_CACHED:
             return None
-        parts = [self.features(part) for part in blocks(self.length, self.count, BLOCK_ENTRIES)]
+        parts = [self.features(part) for part in blocks(self.length, self.count, 2**16)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _parts(self) -> list[slice]:
-        return blocks(self.length, self.count, MOST_CACHED if self._kept is not None else 2**20)
+        return blocks(self.length, self.count, BLOCK_ENTRIES if self._kept is None else MOST_CACHED)
 
-    def _at(self, rows: slice | Array) -> Array:
+    def at(self, rows: slice | Array) -> Array:
         return self.features(rows) if self._kept is None else self._kept[rows]
 
     def values(self, coef: Array) -> Array:
-        return np.concatenate([self._at(part) @ coef for part in self._parts()])
+        return np.concatenate([self.at(part) @ coef for part in self._parts()])
 
     def project(self, weights: Array) -> Array:
-        return np.asarray(sum(weights[:, part] @ self._at(part) for part in self._parts()))
-
-    def fill(self, rows: slice | Array, out: Array, start: int) -> None:
-        out[:, start : start + self.count] = self._at(rows)
+        return np.asarray(sum(weights[:, part] @ self.at(part) for part in self._parts()))

@@ -4,21 +4,25 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from confsets.core.kernel import Kernel
 from confsets.toolkit import Array
-from confsets_delta.design.cells import locate, marks
-from confsets_delta.terms.block_rows import BlockRows, Computed, Indexed, Single, Tabled
+from confsets_delta.design.cells import locate
+from confsets_delta.terms.block_rows import BlockRows, Computed, Cubic, Indexed
 from confsets_delta.terms.coordinates import Coordinates
 from confsets_kernels.factor import Factor
 
 Columns = Sequence[Array]
 
-# Past this many rows, a curve's features are interpolated between about as many nodes.
-NODES = 1000
+# Past this many rows, a spline's cubics are quicker than its kernel.
+MANY_ROWS = 2000
+# The end cubics hold this share of the range past the knots, which a slope's differences need.
+MARGIN = 1e-3
+# The places in a gap at which its cubic is fitted.
+CHEBYSHEV = (1 - np.cos(np.pi * np.arange(1, 8, 2) / 8)) / 2
 MOST_PRODUCTS = 100
 
 
@@ -34,9 +38,7 @@ class Block(ABC):
 
     def features(self, Z: Columns) -> Array:
         """Shape (n, count)."""
-        found = np.empty((len(Z[0]), self.count))
-        self.rows(Z).fill(slice(None), found, 0)
-        return found
+        return self.rows(Z).at(slice(None))
 
     def unseen(self, A: Columns, B: Columns) -> Array | float:
         """What the features miss of the block's kernel."""
@@ -77,7 +79,7 @@ class Linear(Block):
     def rows(self, Z: Columns) -> BlockRows:
         entries = self.entries(Z)
         if not self.factors:
-            return Single(entries)
+            return Indexed(np.zeros(len(entries), dtype=np.intp), entries, 1)
         index = Z[self.factors[0]].astype(np.intp)
         for j, size in zip(self.factors[1:], self.sizes[1:], strict=True):
             index = index * size + Z[j].astype(np.intp)
@@ -108,13 +110,17 @@ class By:
 
 @dataclass(frozen=True, eq=False)
 class Smooth(Block):
-    """A kernel's low-rank features, of some `coordinates`. With `by`, less their `centre`."""
+    """A kernel's low-rank features, of some `coordinates`. With `by`, less their `centre`.
+
+    `knots` are given for a spline of one input, whose features are cubics between them.
+    """
 
     coordinates: Coordinates
     kernel: Kernel
     factor: Factor
     by: By | None = None
     centre: Array | float = 0.0
+    knots: Array | None = None
     penalised: bool = True
 
     @property
@@ -138,21 +144,43 @@ class Smooth(Block):
         return found if self.by is None else (found - self.centre) * self.by(part)[:, None]
 
     def rows(self, Z: Columns) -> BlockRows:
-        x = Z[self.coordinates.columns[0]]
-        if len(self.coordinates.columns) > 1 or len(x) <= NODES:
-            return Computed(partial(self.features, Z), len(x), self.count)
-        x = self.coordinates.unwound(x)
-        # Between the features' knots, a straight line must be as good as the curve.
-        nodes = marks(np.unique(x), max(NODES, 30 * self.count))
-        nodes = np.append(nodes, nodes[-1])
-        index = locate(x, nodes[1:-1])
-        gaps = np.append(np.diff(nodes[:-1]), 1.0)
-        above = (x - nodes.take(index)) / gaps.take(index)
-        below = 1 - above
-        if self.by is not None:
-            below, above = below * self.by(Z), above * self.by(Z)
-        table = self.factor.features(self.coordinates.of_unwound(nodes)) - self.centre
-        return Tabled(table, index, below, above, self.count)
+        count, knots = len(Z[0]), self.knots
+        if knots is not None and count > MANY_ROWS:
+            x, margin = (
+                self.coordinates.unwound(Z[self.coordinates.columns[0]]),
+                MARGIN * np.ptp(knots),
+            )
+            entries = np.ones(count) if self.by is None else self.by(Z)
+            if self.by is not None:  # other groups' rows may lie anywhere
+                x = np.where(entries != 0, x, knots[0])
+            if knots[0] - margin <= x.min() and x.max() <= knots[-1] + margin:
+                index = locate(x, knots[1:-1])
+                place = x - knots.take(index)
+                place *= (1 / np.diff(knots)).take(index)
+                return Cubic(index, entries, place, self._pieces)
+        return Computed(partial(self.features, Z), count, self.count)
+
+    def pieces_of(self, line: Block) -> Array | None:
+        """The coefficients on this spline's gaps of the constant, or of the line in its input."""
+        if self.knots is None or self.by or not isinstance(line, Linear) or line.factors:
+            return None
+        pieces, coordinates = np.zeros((len(self.knots) - 1, 4)), self.coordinates
+        if not line.numbers:
+            pieces[:, 0] = 1
+        elif line.numbers == coordinates.columns and not (coordinates.warps or coordinates.periods):
+            ends = (self.knots - line.origin) / line.scale
+            pieces[:, 0], pieces[:, 1] = ends[:-1], np.diff(ends)
+        else:
+            return None
+        return pieces.ravel()
+
+    @cached_property
+    def _pieces(self) -> Array:
+        assert self.knots is not None
+        points = self.knots[:-1, None] + np.diff(self.knots)[:, None] * CHEBYSHEV
+        values = self.factor.features(self.coordinates.of_unwound(points.ravel())) - self.centre
+        powers = np.linalg.inv(np.vander(CHEBYSHEV, increasing=True))
+        return (powers @ values.reshape(*points.shape, -1)).reshape(values.shape)
 
     def unseen(self, A: Columns, B: Columns) -> Array | float:
         U = self.coordinates(A)

@@ -1,25 +1,23 @@
 """The features of all the terms at the sample's rows."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import combinations_with_replacement
+from itertools import product
 from typing import Self
 
 import numpy as np
 
-from confsets.toolkit import Array, blocks, progress
+from confsets.toolkit import Array, progress
+from confsets_delta.design.cells import COMPILED_ROWS
 from confsets_delta.design.operator import FitRows, Steps
 from confsets_delta.linalg import inverse_from
-from confsets_delta.terms.block_rows import BlockRows, Indexed
-from confsets_delta.terms.blocks import Block, Columns, Linear
+from confsets_delta.terms.block_rows import BlockRows, Cubic, Indexed
+from confsets_delta.terms.blocks import Block, Columns, Linear, Smooth
+from confsets_delta.terms.gridded import Gridded, lattice_for
 from confsets_delta.terms.inputs import Inputs
+from confsets_delta.terms.products import Guests, Multiplied, Products, Tabulated
 
-# Past this many levels a factor is summed by group, and its dummies are never formed.
-MOST_DUMMIES = 24
-# The entries of the rows handled at once, which stay in the processor's cache; and the most that
-# are kept, past which making them again is as quick as reading them.
-ENTRIES_AT_ONCE, MOST_KEPT = 2**17, 2**21
 # A central difference over this share of `steps` is a slope to about eight digits.
 DIFFERENCE = 0.005
 
@@ -45,9 +43,6 @@ class TermRows(FitRows):
             self._made[block] = block.rows(self.Z)
         return self._made[block]
 
-    def _parts(self) -> list[tuple[BlockRows, slice]]:
-        return list(zip(map(self.part, self.blocks), self.spans, strict=True))
-
     @property
     def _inputs(self) -> list[Array]:
         return list(self.Z[: len(self.design.terms)])
@@ -62,7 +57,7 @@ class TermRows(FitRows):
         """A copy that keeps no features."""
         twin = copy.copy(self)
         twin._made = {}
-        vars(twin).pop("_kept", None)
+        vars(twin).pop("products", None)
         return twin
 
     def at(self, X: Array) -> "TermRows":
@@ -91,22 +86,10 @@ class TermRows(FitRows):
         return np.hstack([block.features(Z) for block in self.blocks])
 
     def values(self, coef: Array) -> Array:
-        if "_kept" in vars(self) and self._kept is not None:
-            total, parts = self._kept @ coef[self._dense], self.grouped
-        else:
-            total, parts = np.zeros(len(self.Z[0])), list(self._parts())
-        for part, span in parts:
-            total += part.values(coef[span])
-        return np.asarray(total)
+        return self.products.values(coef)
 
     def project(self, weights: Array) -> Array:
-        stack = np.atleast_2d(weights)
-        found, parts = np.empty((len(stack), self.count)), self._parts()
-        if "_kept" in vars(self) and self._kept is not None:
-            found[:, self._dense], parts = stack @ self._kept, list(self.grouped)
-        for part, span in parts:
-            found[:, span] = part.project(stack)
-        return found.reshape(*weights.shape[:-1], -1)
+        return self.products.project(np.atleast_2d(weights)).reshape(*weights.shape[:-1], -1)
 
     def slopes(
         self, columns: Sequence[int], coef: Array, weights: Array, steps: Steps
@@ -124,116 +107,28 @@ class TermRows(FitRows):
                 total[row, places] += near.project(weights / rise)
         return at_rows, total
 
-    @property
-    def grouped(self) -> list[tuple[Indexed, slice]]:
-        """The factors that are summed by group."""
-        many = [(part, span) for part, span in self._parts() if part.count > MOST_DUMMIES]
-        return [(part, span) for part, span in many if isinstance(part, Indexed)]
-
     @cached_property
-    def _dense(self) -> Array:
-        """The other columns."""
-        dense = np.ones(self.count, dtype=bool)
-        for _, span in self.grouped:
-            dense[span] = False
-        return np.flatnonzero(dense)
+    def products(self) -> Products:
+        parts = list(zip(map(self.part, self.blocks), self.spans, strict=True))
+        if len(self.Z[0]) < COMPILED_ROWS:
+            return Multiplied(parts, len(self.Z[0]))
+        if all(isinstance(part, Indexed) for part, _ in parts):
+            return Tabulated(parts, len(self.Z[0]), self._guests())
+        plane = len(self.Z) == len(self.design.terms) == 2 and not self.design.levels
+        if plane and (lattice := lattice_for(self.blocks, self.Z)):
+            return Gridded(parts, self.blocks, lattice)
+        return Multiplied(parts, len(self.Z[0]))
 
-    def _filled(self, rows: slice | Array) -> Array:
-        out, start = np.empty((len(self.Z[0][rows]), len(self._dense))), 0
-        for part, _ in self._parts():
-            if not (isinstance(part, Indexed) and part.count > MOST_DUMMIES):
-                part.fill(rows, out, start)
-                start += part.count
-        return out
-
-    @cached_property
-    def _kept(self) -> Array | None:
-        few = len(self.Z[0]) * len(self._dense) <= MOST_KEPT
-        return self._filled(slice(None)) if few else None
-
-    def _dense_rows(self, rows: slice | Array) -> Array:
-        return self._filled(rows) if self._kept is None else self._kept[rows]
-
-    def _chunks(self) -> Iterator[tuple[slice, Array]]:
-        width = min(len(self._dense), ENTRIES_AT_ONCE // 2048)  # BLAS needs long runs of rows
-        for rows in progress(blocks(len(self.Z[0]), width, ENTRIES_AT_ONCE), "fitting"):
-            yield rows, self._dense_rows(rows)
-
-    def matrix(self, rows: Array) -> Array:
-        """Φ at some of the rows."""
-        found = np.empty((len(rows), self.count))
-        found[:, self._dense] = self._dense_rows(rows)
-        for part, span in self.grouped:
-            part.fill(rows, found, span.start)
-        return found
-
-    def touched(self, rows: Array) -> tuple[Array, Array]:
-        """The columns that can be nonzero in these rows, and the features there."""
-        places, features = [self._dense], [self._dense_rows(rows)]
-        for part, span in self.grouped:
-            levels = np.unique(part.index[rows])
-            places.append(span.start + levels)
-            features.append((part.index[rows, None] == levels) * part.entries[rows, None])
-        return np.concatenate(places), np.hstack(features)
+    def _guests(self) -> Guests:
+        guests = {}
+        splines = [b for b in self.blocks if isinstance(self.part(b), Cubic)]
+        for line, spline in product(self.blocks, splines):
+            if isinstance(spline, Smooth) and (pieces := spline.pieces_of(line)) is not None:
+                guests[self.part(line)] = self.part(spline), pieces
+        return guests
 
     def gram(self, weights: Array) -> Array:
-        dense, grouped, roots = self._dense, self.grouped, np.sqrt(weights)
-        inner = np.zeros((len(dense),) * 2)
-        crosses = [np.zeros((part.count, len(dense))) for part, _ in grouped]
-        for rows, features in self._chunks():
-            scaled = features * roots[rows, None]
-            inner += scaled.T @ scaled
-            for cross, (part, _) in zip(crosses, grouped, strict=True):
-                cross += _sums(
-                    part.index[rows], part.entries[rows] * roots[rows], scaled, len(cross)
-                )
-        if not grouped:
-            return inner
-        total = np.zeros((self.count,) * 2)
-        total[np.ix_(dense, dense)] = inner
-        for cross, (_, span) in zip(crosses, grouped, strict=True):
-            total[span, dense], total[dense, span] = cross, cross.T
-        for (a, down), (b, across) in combinations_with_replacement(grouped, 2):
-            table = _table(a.index, a.count, b, weights * a.entries)
-            total[down, across], total[across, down] = table, table.T
-        return total
-
-    def group_sums(self, groups: Array, weights: Array) -> Array:
-        """Σ weightᵢ φᵢ over the rows of each group."""
-        count = int(groups.max()) + 1
-        total, dense = np.zeros((count, self.count)), np.zeros((count, len(self._dense)))
-        for rows, features in self._chunks():
-            present, index = np.unique(groups[rows], return_inverse=True)
-            dense[present] += _sums(index, weights[rows], features, len(present))
-        total[:, self._dense] = dense
-        for part, span in self.grouped:
-            total[:, span] = _table(groups, count, part, weights)
-        return total
+        return self.products.gram(weights)
 
     def leverages(self, root: Array) -> Array:
-        inverse, dense, grouped = inverse_from(root), self._dense, self.grouped
-        inner = inverse[np.ix_(dense, dense)] if grouped else inverse
-        crosses = [2 * inverse[span][:, dense] for _, span in grouped]
-        found = np.empty(len(self.Z[0]))
-        for rows, features in self._chunks():
-            pulled = features @ inner
-            for cross, (part, _) in zip(crosses, grouped, strict=True):
-                pulled += cross.take(part.index[rows], axis=0) * part.entries[rows, None]
-            found[rows] = np.einsum("ij,ij->i", pulled, features)
-        for (a, down), (b, across) in combinations_with_replacement(grouped, 2):
-            pairs = inverse[down.start + a.index, across.start + b.index]
-            found += (1 if a is b else 2) * pairs * a.entries * b.entries
-        return found
-
-
-def _sums(index: Array, weights: Array, features: Array, count: int) -> Array:
-    from scipy.sparse import csc_array
-
-    members = csc_array((weights, index, np.arange(len(index) + 1)), (count, len(index)))
-    return np.asarray(members @ features)
-
-
-def _table(index: Array, count: int, part: Indexed, weights: Array) -> Array:
-    """The cross-tabulation of `index` with a factor."""
-    cells = np.bincount(index * part.count + part.index, weights * part.entries, count * part.count)
-    return cells.reshape(count, part.count)
+        return self.products.forms(inverse_from(root))

@@ -16,7 +16,7 @@ from confsets_kernels.stationary import Matern32
 
 # A Matérn kernel this many times as wide as the input's range is all but a cubic spline, which
 # has no bandwidth to search.
-SPLINE_WIDTH = 2.0
+SPLINE_WIDTH = 3.0
 # The same for a periodic input, in periods.
 CIRCLE_WIDTH = 0.4
 # What a factor may leave out of its kernel, as a share: as little as rounding allows.
@@ -39,9 +39,9 @@ class Recipe(ABC):
     def rows(self) -> slice | Array:
         return slice(None) if self.by is None else self.by(self.Z) != 0
 
-    def block(self, kernel: Kernel, factor: Factor) -> Smooth:
+    def block(self, kernel: Kernel, factor: Factor, knots: Array | None = None) -> Smooth:
         """With `by`, it is centred, which leaves the groups' levels to their own term."""
-        block = Smooth(self.coordinates, kernel, factor)
+        block = Smooth(self.coordinates, kernel, factor, knots=knots)
         if self.by is None:
             return block
         shares = self.weights[self.rows] / self.weights[self.rows].sum()
@@ -70,17 +70,25 @@ class Spline(Recipe):
         return min(len(self.values), self.most_rank or MOST_KNOTS)
 
     def on_knots(self, count: int) -> Smooth:
-        knots = self.coordinates.of_unwound(marks(self.values, min(count, self.most_knots)))
-        width = SPLINE_WIDTH * float(self.values[-1] - self.values[0]) or 1.0
+        knots = marks(self.values, min(count, self.most_knots))
+        points, width = self.coordinates.of_unwound(knots), SPLINE_WIDTH * np.ptp(knots) or 1.0
         for period in self.coordinates.periods.values():
-            width = CIRCLE_WIDTH * period
-        kernel = Matern32().scaled(knots[0], np.array(width))
-        return self.block(kernel, kernel.factor(knots, FULL_ACCURACY))
+            # On a circle the features are less like cubics, so these get shorter gaps.
+            width, knots = (
+                CIRCLE_WIDTH * period,
+                np.union1d(knots, np.linspace(0, period, 4 * count)),
+            )
+        kernel = Matern32().scaled(points[0], np.array(width))
+        factor = kernel.factor(points, FULL_ACCURACY)
+        return self.block(kernel, factor, knots if len(knots) > 1 else None)
+
+    @property
+    def first_knots(self) -> int:
+        """A cubic spline's degrees of freedom grow as about the fifth root of the rows."""
+        return int(min(max(2.2 * self.weights[self.rows].sum() ** 0.2, 14), 30))
 
     def first(self) -> Smooth:
-        # A cubic spline's degrees of freedom grow as about the fifth root of the rows.
-        count = np.clip(2.2 * self.weights[self.rows].sum() ** 0.2, 14, 30)
-        return self.on_knots(int(count))
+        return self.on_knots(self.first_knots)
 
 
 @dataclass(frozen=True, eq=False)

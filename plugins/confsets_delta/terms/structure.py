@@ -74,6 +74,7 @@ class Structure:
         self.terms: list[ModelTerm] = []
         self.recipes: dict[int, Recipe] = {}
         self.automatic = not (design.explicit or is_linear(options.kernel))
+        self._shares = weights / weights.sum()
         self._warps: dict[int, Warp | None] = {}
         self._bare = [
             set(self.design.columns_of(t.parts)) for t in design.declared if t.kind == "linear"
@@ -102,7 +103,7 @@ class Structure:
         block = Linear(numbers, factors, tuple(len(levels[j]) for j in factors))
         if not numbers:
             return block
-        values, shares = block.entries(self.Z), self.weights / self.weights.sum()
+        values, shares = block.entries(self.Z), self._shares
         origin = float(values[0] + shares @ (values - values[0])) if centred else 0.0
         return replace(
             block, origin=origin, scale=math.sqrt(shares @ (values - origin) ** 2) or 1.0

@@ -136,6 +136,9 @@ def plugins() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["kind", "name", "source", "description"])
 
 
+_signature = cache(inspect.signature)  # dearer than the rest of a small fit's set-up
+
+
 def resolve(kind: str, base: Any, given: object, /, **options: Any) -> Any:
     """An instance of `base`, from a registered name and its options or from an instance."""
     if isinstance(given, base):
@@ -144,17 +147,17 @@ def resolve(kind: str, base: Any, given: object, /, **options: Any) -> Any:
         return given
     if not isinstance(given, str):
         raise OptionError(f"Expected the name or an instance of a suitable {kind}; got {given!r}.")
-    classes = {
-        name: entry.cls
-        for (entry_kind, name), entry in sorted(_table().items())
-        if entry_kind == kind and issubclass(entry.cls, base)
-    }
-    for ours, offered in classes.items():
-        # A class may list what other packages call it.
-        if given in vars(offered).get("known_as", ()) and given not in classes:
-            raise OptionError(f"Unknown {kind} {given!r}. Did you mean {ours!r}?")
-    cls = classes[choice(kind, given, classes)]
-    signature = inspect.signature(cls)
+    classes = {name: entry.cls for (of, name), entry in _table().items() if of == kind}
+    if not issubclass(cls := classes.get(given, object), base):
+        suitable = {
+            name: classes[name] for name in sorted(classes) if issubclass(classes[name], base)
+        }
+        for ours, offered in suitable.items():
+            # A class may list what other packages call it.
+            if given in vars(offered).get("known_as", ()):
+                raise OptionError(f"Unknown {kind} {given!r}. Did you mean {ours!r}?")
+        choice(kind, given, suitable)
+    signature = _signature(cls)
     try:
         signature.bind(**options)
     except TypeError as error:

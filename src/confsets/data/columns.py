@@ -19,27 +19,26 @@ TIME_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "
 
 def is_missing(column: pd.Series) -> Array:
     """Which rows hold no value. A cell of blanks holds none."""
-    missing = column.isna().to_numpy()
-    if pd.api.types.is_float_dtype(column.dtype) and not isinstance(column.dtype, np.dtype):
-        # pandas' nullable floats tell NaN from NA.
-        return np.asarray(np.isnan(column.to_numpy(float, na_value=np.nan)))
-    if not pd.api.types.is_numeric_dtype(column.dtype):
-        try:
-            values = column.dropna().unique()
-        except TypeError:  # they cannot be hashed
-            raise DataError(
-                f"Column {column.name!r} holds lists or records. Give each part its own column."
-            ) from None
-        blanks = [value for value in values if isinstance(value, str) and not value.strip()]
-        if blanks:
-            return np.asarray(missing | column.isin(blanks).to_numpy(bool))
-    return missing
+    if column.dtype.kind == "f":  # pandas' nullable floats tell NaN from NA
+        return np.asarray(np.isnan(column.array.to_numpy(float, na_value=np.nan)))
+    if column.dtype.kind in "biu":
+        return np.asarray(pd.isna(column.array))
+    try:
+        codes, values = pd.factorize(column.array)
+    except TypeError:  # they cannot be hashed
+        raise DataError(
+            f"Column {column.name!r} holds lists or records. Give each part its own column."
+        ) from None
+    blank = [isinstance(value, str) and not value.strip() for value in values.tolist()]
+    return np.asarray(np.array([*blank, True])[codes])
 
 
 def kind_of(column: pd.Series) -> str:
     """ "numbers", "labels" (declared as categories) or "text"."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "labels"
+    if column.dtype.kind in "biuf":
+        return "numbers"
     kind = pd.api.types.infer_dtype(column, skipna=True)
     if kind in TIME_KINDS or column.dtype.kind in "mM":
         raise DataError(
@@ -48,7 +47,7 @@ def kind_of(column: pd.Series) -> str:
         )
     if kind == "complex":
         raise DataError(f"Column {column.name!r} holds complex numbers; pass real ones.")
-    return "numbers" if kind in NUMERIC_KINDS or column.dtype.kind in "biuf" else "text"
+    return "numbers" if kind in NUMERIC_KINDS else "text"
 
 
 def as_numbers(column: pd.Series) -> Array:
@@ -99,17 +98,22 @@ def read(column: pd.Series, *, as_labels: bool = False) -> Column:
         is_bool = pd.api.types.infer_dtype(column) == "boolean"
         labels = pd.Categorical(values.astype(bool if is_bool else np.int64 if whole else float))
     else:
+        places, found = pd.factorize(
+            (column.astype(str) if column.dtype == object else column).array
+        )
+        levels, order = np.unique(np.array(found.tolist(), dtype=object), return_inverse=True)
+        labels = pd.Categorical.from_codes(order[places], pd.Index(levels.tolist()), validate=False)
         if not as_labels:
-            refuse_numbers_as_text(column)
-        labels = pd.Categorical(column.astype(str).to_numpy(object))
-        refuse_respellings(str(column.name), list(labels.categories))
+            refuse_numbers_as_text(column, levels, np.bincount(labels.codes))
+        refuse_respellings(str(column.name), levels.tolist())
     return labels
 
 
 def read_known(column: pd.Series, levels: Sequence[Any]) -> pd.Categorical:
     """New values of a column whose levels the fit has fixed."""
     position = {level: code for code, level in enumerate(levels)}
-    codes, found = pd.factorize(column, use_na_sentinel=False)
+    codes, found = pd.factorize(column.array, use_na_sentinel=False)
+    found = found.tolist()
     unseen = [value for value in found if value not in position]
     if unseen:
         swapped = not pd.isna(unseen[0]) and isinstance(levels[0], str) != isinstance(
@@ -121,7 +125,7 @@ def read_known(column: pd.Series, levels: Sequence[Any]) -> pd.Categorical:
             f"Use the levels that the fit saw: {listed(levels)}."
         )
     known = np.array([position[value] for value in found], dtype=int)
-    return pd.Categorical.from_codes(known[codes], pd.Index(levels))
+    return pd.Categorical.from_codes(known[codes], pd.Index(levels), validate=False)
 
 
 def codes(column: pd.Series) -> Array:

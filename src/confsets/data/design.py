@@ -49,7 +49,7 @@ class TableDesign(Design):
         frame = tables.as_frame(new, "The new data")
         if frame.shape == (len(names), 1) and not tables.has_names(new) and np.ndim(new) == 1:
             frame = tables.as_frame([list(new)], "The new data")  # one point
-        if tables.has_names(new) and set(names) <= set(frame.columns):
+        if tables.has_names(new) and set(names) <= set(frame.columns.tolist()):
             return frame
         if tables.has_names(new) and self.named:
             tables.column_of(frame, next(name for name in names if name not in frame.columns))

@@ -41,6 +41,8 @@ def as_frame(data: Any, what: str) -> pd.DataFrame:
         frame = _convert(data)
     except (ValueError, TypeError, AttributeError, NotImplementedError) as error:
         raise DataError(f"{what} is not a table of shape (n,) or (n, d): {error}") from None
+    if frame is data and all(isinstance(name, str) for name in frame.columns.tolist()):
+        return frame.copy(deep=False)
     if has_names(data):
         names = [_own_name(data)] if isinstance(data, pd.Series) else map(str, frame.columns)
     else:
@@ -88,7 +90,7 @@ def as_column(data: Any, what: str) -> pd.Series:
 
 def column_of(frame: pd.DataFrame, name: str) -> pd.Series:
     """One column by name."""
-    found = list(frame.columns).count(name)
+    found = frame.columns.tolist().count(name)
     if found > 1:
         raise DataError(f"{found} columns are named {name!r}. Rename or drop all but one.")
     if not found:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from confsets.errors import DataError, listed
+from confsets.toolkit import Array
 
 DATE = r"\d{1,4}([-/. ])\w{1,3}\1\d{1,4}(?:[\sT].*)?"
 NUMBER = r"[.,]?\d(?:[\d.,'’_\s]*\d)?(?:e[-+]?\d+)?"
@@ -29,9 +30,9 @@ def odd_first(column: pd.Series) -> str:
     return listed([*values[odd], *values[~odd]], 5)
 
 
-def refuse_numbers_as_text(column: pd.Series) -> None:
-    counts = column.astype(str).value_counts().head(INSPECTED)
-    values = [str(value) for value in counts.index]
+def refuse_numbers_as_text(column: pd.Series, values: Array, counts: Array) -> None:
+    commonest = np.argsort(-counts, kind="stable")[:INSPECTED]
+    values, counts = values[commonest], counts[commonest]
     numeric = np.array([bool(BARE.fullmatch(value)) for value in values])
     marked = [MARKED.fullmatch(value) for value in values]
     marks = [found and (found[1] + "#" + found[2].strip()).casefold() for found in marked]
