@@ -45,7 +45,10 @@ class Fit(LossFit):
             return None
         spline = replace(self._options, kernel=Gaussian(), curve_kernel=None, max_rank=None)
         table = AdditiveFit(self._loss, f.sample, spline).term_table()
-        return table.assign(edf=self.edf - f.rows.intercept, bandwidth=self.bandwidth[0])
+        varying = f.box[0] < f.box[1]
+        table.loc[varying, "edf"] = self.edf - f.rows.intercept
+        table.loc[varying, "bandwidth"] = self.bandwidth[varying]
+        return table
 
     def _stages(self, loss: LossFunction, sample: Sample, options: FitOptions) -> Iterator[None]:
         """Fit, pausing between the stages for the progress bar."""

@@ -11,6 +11,8 @@ from confsets_delta.linalg import cholesky, solve_with
 from confsets_delta.loss import LossFunction
 
 MOST_STEPS = 200
+# After a step cut to this share, each row is given this share of a typical curvature (Levenberg).
+SHORT_STEP, FIRST_DAMPING = 0.05, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,14 +104,16 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
             coef, height = start, warm
         else:
             fitted = flat
-    previous = np.inf
+    previous, damping = np.inf, 0.0
     for count in progress(range(MOST_STEPS), "solving"):
         first, second = problem.derivatives(fitted)
         noise = 1.0
         if not loss.exact_variance:
             noise = float(np.einsum("i,i,i", weights, first, first) / (weights @ second + 1e-300))
         gradient = rows.project(weights * first) + ridges * coef
-        gram = rows.gram(weights * second)
+        # Where a level's rows have no curvature, its step would be vast and cut all the others short.
+        floor = damping * (weights @ first**2) / abs(height) if damping else 0.0
+        gram = rows.gram(weights * (second + floor))
         root = penalised_root(gram, rows.penalty, ridge)
         step = -solve_with(root, gradient)
         decrement = -float(gradient @ step)
@@ -117,6 +121,9 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
         close = decrement <= 1e-11 * abs(height) + 1e-7 * min(noise, abs(height))
         stalled = (close and decrement > previous / 2) or abs(step).max() <= 1e-13 * abs(coef).max()
         if stalled or decrement <= tolerance * min(noise, abs(height)):
+            if damping:
+                previous, damping = np.inf, 0.0
+                continue
             return Solution(coef, np.asarray(fitted), first, second, gram, root, count)
         del first, second
         previous, size = decrement, 1.0
@@ -128,6 +135,10 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
             if (size := size / 4) < 1e-40:
                 raise stuck(loss)
         coef, height = coef + size * step, reached
+        if size < SHORT_STEP and not loss.exponential_family:
+            damping = max(10 * damping, FIRST_DAMPING)
+        elif size == 1:
+            damping /= 10
     raise stuck(loss)
 
 

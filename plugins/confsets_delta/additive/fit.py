@@ -44,9 +44,10 @@ def has_terms(sample: Sample, options: FitOptions) -> bool:
     design = sample.design
     if not isinstance(design, Inputs):
         return False
-    if len(design.sources) > 1 or design.explicit or design.levels or sample.offset is not None:
+    if design.explicit or design.levels or sample.offset is not None or is_linear(options.kernel):
         return True
-    return is_linear(options.kernel) or two_valued(sample.X[:, 0])
+    varying = [x for x in sample.X.T if x.min() < x.max()]
+    return len(varying) > 1 or any(map(two_valued, varying))
 
 
 class AdditiveFit(LossFit):
@@ -170,6 +171,8 @@ def _estimator(optimum: Optimum, noise: float) -> CovarianceEstimator:
 def _target(structure: Structure, plain: bool) -> str:
     if plain:
         return "the regularized function, not the true function"
+    if not structure.design.explicit and not structure.automatic:
+        return "the closest function that is linear in these terms, which may not be the true one"
     if not structure.automatic:
         return "the true function, if it is a sum of these terms"
     if structure.options.kernel.universal:

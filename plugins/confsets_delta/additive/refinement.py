@@ -8,22 +8,30 @@ from confsets.toolkit import Array
 from confsets_delta.additive.tuning import Tuning
 from confsets_delta.design.cells import locate, marks
 from confsets_delta.smoothing import widths as bandwidths
-from confsets_delta.smoothing.evidence import Evidence
+from confsets_delta.smoothing.evidence import MOST_RANK, Evidence
 from confsets_delta.smoothing.working import pooled
 from confsets_delta.terms.blocks import Smooth
-from confsets_delta.terms.rows import TermRows
 from confsets_delta.terms.smooths import Searched, Spline
 
 # A spline gets twice the knots if it uses this share of its first ones, or if its residuals' means
 # in a few bins a knot vary too much, by this many standard deviations.
 CROWDED, BINS_A_KNOT, DETAIL = 0.7, 3, 4.0
 # The rank of the kernel while its bandwidths are searched, and the most in the fit, over √rows.
-SEARCH_RANK, FIT_RANK = 2.5, 5.0
+SEARCH_RANK, SEARCH_RANKS = 1.4, (40, 150)
+FIT_RANK, FIT_RANKS = 5.0, (80, 400)
+# In the search an unpenalised column has this ridge: a fainter one would lose the rest to rounding.
+FAINTEST = 1e-7
 # The joint surface is tried at these widths, in standard deviations of the inputs as a whole.
-JOINT_WIDTHS = (1.2, 0.55)
+JOINT_WIDTHS = (1.2, 0.55, 0.25, 0.12)
+# All but the first two are tried only where neighbouring residuals agree, and with few inputs.
+MOST_DETAILED_INPUTS = 3
+FINEST = 4
 # Its bandwidths are searched if one of those gains this much deviance, and it is kept if the search
 # ends this much below the additive fit, and as much again for each input.
-PROMISING, CONVINCING, AN_INPUT = 1.0, 2.0, 0.5
+PROMISING, CONVINCING, AN_INPUT = 2.0, 2.0, 0.5
+# The steps of that search, and one more for every four inputs.
+# Later ones gain too little to be worth their time.
+JOINT_STEPS = 3
 # An idle input starts with this share of the strongest one's sharpness.
 IDLE = 0.15
 
@@ -51,7 +59,7 @@ def _detail(recipe: Spline, count: int, tuning: Tuning) -> bool:
     """
     rows, groups = recipe.rows, tuning.sample.groups
     edges = marks(recipe.values, BINS_A_KNOT * count)[1:]
-    scores = tuning.curvature * (tuning.response + tuning.offset - tuning.fitted)
+    scores = tuning.curvature * tuning.residuals()
     scores = (scores if recipe.by is None else scores * recipe.by(recipe.Z))[rows]
     bins, size = locate(recipe.position, edges), len(edges) + 1
     sums = np.bincount(bins, scores, size)
@@ -71,49 +79,81 @@ def _detail(recipe: Spline, count: int, tuning: Tuning) -> bool:
     return excess()
 
 
-def _evidence(recipe: Searched, own: Smooth | None, tuning: Tuning) -> Evidence:
-    """For the residuals of the terms that read other columns; the rest are integrated out."""
-    rows, columns, cells = tuning.rows, recipe.coordinates.columns, recipe.cells
-    assert tuning.coef is not None
-    inside = [
-        b
-        for b, block in enumerate(rows.blocks)
-        if block is own or (recipe.by is None and {*block.columns} <= {*columns})
-    ]
-    coef = np.zeros(rows.count)
-    for b in inside:
-        coef[rows.spans[b]] = tuning.coef[rows.spans[b]]
-    partial = tuning.response + tuning.offset - tuning.fitted + rows.values(coef)
-    times = np.ones(len(partial)) if recipe.by is None else recipe.by(recipe.Z)
-    some = recipe.rows
-    curvature, response = (tuning.curvature * times**2)[some], partial[some] / times[some]
-    held = cells.place < len(cells.points)
-    cells = replace(cells, place=cells.place[held])
-    working = pooled(tuning.loss, curvature[held], response[held], cells, rows.intercept)
-    background = _background(recipe, [b for b in inside if rows.blocks[b] is not own], tuning)
-    working = replace(
-        working,
-        points=recipe.points,
-        noise=tuning.noise if cells.binned or working.within[1] else working.noise,
-        background=None if background is None else background * np.sqrt(working.weights.mean()),
-    )
-    rank = int(np.clip(SEARCH_RANK * np.sqrt(recipe.weights.sum()), 50, 250))
-    owners = recipe.coordinates.owners
-    return Evidence(working, recipe.kernel, *recipe.units, owners, rank, own is not None)
+class Pilot:
+    """The fit at a recipe's cells, as far as it reads only the recipe's columns.
 
+    Attributes
+    ----------
+    features, fits : dict
+        For each such block, by its place: its features at the cells, and its part of the fit.
+    """
 
-def _background(recipe: Searched, blocks: list[int], tuning: Tuning) -> Array | None:
-    """These blocks' features at the cells, each over the root of its ridge."""
-    rows, points = tuning.rows, recipe.cells.points
-    Z = [points[:, 0]] * len(rows.Z)
-    for j, column in zip(recipe.coordinates.columns, points.T, strict=True):
-        Z[j] = column
-    least = 1e-7 * tuning.gram.diagonal()  # a fainter ridge would lose the others to rounding
-    scale = np.maximum(tuning.ridge, least * (tuning.ridge < 1e-2 * least)) ** -0.5
-    parts = [
-        rows.blocks[b].features(Z) * scale[rows.spans[b]] for b in blocks if rows.blocks[b].columns
-    ]
-    return np.hstack(parts) if parts else None
+    def __init__(self, recipe: Searched, own: Smooth | None, tuning: Tuning) -> None:
+        assert tuning.coef is not None
+        self.recipe, self.own, self.tuning = recipe, own, tuning
+        rows, points, columns, by = (
+            tuning.rows,
+            recipe.cells.points,
+            recipe.coordinates.columns,
+            recipe.by,
+        )
+        Z = [points[:, 0]] * len(rows.Z)
+        if by is not None:
+            Z[by.column] = np.full(len(points), 1.0 if by.level is None else by.level)
+        for j, column in zip(columns, points.T, strict=True):
+            Z[j] = column
+        self.features = {
+            b: block.features(Z)
+            for b, block in enumerate(rows.blocks)
+            if block is own or (by is None and block.columns and {*block.columns} <= {*columns})
+        }
+        self.fits = {b: F @ tuning.coef[rows.spans[b]] for b, F in self.features.items()}
+
+    def evidence(self) -> Evidence:
+        """For the residuals of the blocks that read other columns; the rest are integrated out."""
+        recipe, tuning, cells = self.recipe, self.tuning, self.recipe.cells
+        curvature, residuals = tuning.curvature[recipe.rows], tuning.residuals()[recipe.rows]
+        if recipe.by is not None:
+            times = recipe.by(recipe.Z)[recipe.rows]
+            curvature, residuals = curvature * times**2, residuals / times
+        held = cells.place < len(cells.points) if cells.share < 1 else slice(None)
+        cells = replace(cells, place=cells.place[held])
+        working = pooled(
+            tuning.loss, curvature[held], residuals[held], cells, tuning.rows.intercept
+        )
+        working = replace(
+            working,
+            points=recipe.points,
+            response=working.response + sum(self.fits.values()),
+            noise=tuning.noise if cells.binned or working.within[1] else working.noise,
+            background=self._background(float(working.weights.mean())),
+        )
+        # Each level of a factor needs features of its own.
+        rank = SEARCH_RANK * np.sqrt(recipe.weights.sum()) + sum(recipe.coordinates.sizes.values())
+        rank = min(int(np.clip(rank, *SEARCH_RANKS)) * recipe.fineness, MOST_RANK)
+        owners, floors = recipe.coordinates.owners, self.own is not None
+        return Evidence(working, recipe.kernel, *recipe.units, owners, rank, floors)
+
+    def _background(self, mass: float) -> Array | None:
+        rows, ridge = self.tuning.rows, self.tuning.ridge
+        parts = []
+        for b, features in self.features.items():
+            least = (
+                0.0
+                if rows.blocks[b].penalised
+                else FAINTEST * self.tuning.gram.diagonal()[rows.spans[b]]
+            )
+            if rows.blocks[b] is not self.own:
+                parts.append(features * np.sqrt(mass / np.maximum(ridge[rows.spans[b]], least)))
+        return np.hstack(parts) if parts else None
+
+    def strengths(self) -> Array:
+        """The standard deviation of each input's fitted effect."""
+        counts, rows = self.recipe.cells.counts, self.tuning.rows
+        effects = [
+            sum(self.fits[b] for b in rows.reading([j])) for j in self.recipe.coordinates.columns
+        ]
+        return np.sqrt([np.cov(effect, aweights=counts, ddof=0) for effect in effects])
 
 
 def _lowest(recipe: Searched) -> Array:
@@ -126,49 +166,53 @@ def _block_at(recipe: Searched, evidence: Evidence, widths: Array, tuning: Tunin
     """With the features that its prior needs: those dropped are worth little of its edf."""
     peak = evidence.peak(widths)
     tolerance = (0.03 + 0.03 * peak.edf) * recipe.cells.share / max(peak.signal, 10)
-    rank = int(np.clip(FIT_RANK * np.sqrt(recipe.weights.sum()), 80, 400))
+    rank = int(np.clip(FIT_RANK * np.sqrt(recipe.weights.sum()), *FIT_RANKS)) * recipe.fineness
     block = recipe.at(widths, min(tolerance, 1e-2), rank)
     tuning.block_ridges[block] = peak.ridge * tuning.noise / (peak.noise or tuning.noise)
     return block
 
 
+def _finer(recipe: Searched, evidence: Evidence, widths: Array) -> Searched | None:
+    """The recipe with more cells and features, if the search has run out of either."""
+    peak = evidence.peak(widths)
+    short = peak.edf > CROWDED * evidence.most_rank
+    short = short or (recipe.cells.binned and evidence.misses_detail(peak))
+    return (
+        replace(recipe, fineness=2 * recipe.fineness)
+        if short and recipe.fineness < FINEST
+        else None
+    )
+
+
 def searched(recipe: Searched, block: Smooth, tuning: Tuning) -> Smooth:
     """At the bandwidths that the evidence favours."""
-    evidence = _evidence(recipe, block, tuning)
-    return _block_at(recipe, evidence, bandwidths.search(evidence, _lowest(recipe), None), tuning)
+    evidence = Pilot(recipe, block, tuning).evidence()
+    widths = bandwidths.search(evidence, _lowest(recipe), None)
+    if finer := _finer(recipe, evidence, widths):
+        return searched(finer, block, tuning)
+    return _block_at(recipe, evidence, widths, tuning)
 
 
 def joint(recipe: Searched, tuning: Tuning) -> Smooth | None:
     """The surface over all the inputs, if there is a sign of anything that is not additive."""
-    evidence, lowest = _evidence(recipe, None, tuning), _lowest(recipe)
+    pilot = Pilot(recipe, None, tuning)
+    evidence, lowest = pilot.evidence(), _lowest(recipe)
     if not evidence.size:
         return None
     # Inputs with large effects of their own are the likeliest to interact.
-    sharpness = _strengths(recipe, tuning.rows, tuning)
-    sharpness = sharpness + IDLE * (sharpness.max() or 1.0)
+    sharpness = pilot.strengths()
+    sharpness += IDLE * (sharpness.max() or 1.0)
     trials = [np.maximum(w * np.sqrt(sharpness.sum() / sharpness), lowest) for w in JOINT_WIDTHS]
-
-    gain = evidence.gain
-    widths = max(trials, key=gain)
+    gain, few = evidence.gain, len(lowest) <= MOST_DETAILED_INPUTS
+    widths = max(trials[:2], key=gain)
+    if few and evidence.misses_detail(evidence.peak(widths)):
+        widths = max(trials, key=gain)
     if gain(widths) > PROMISING and recipe.kernel.free:
-        found = bandwidths.descend(evidence, lowest, widths)[0]
+        found = bandwidths.descend(evidence, lowest, widths, JOINT_STEPS + len(lowest) // 4)[0]
         if gain(found) > CONVINCING + AN_INPUT * len(found):
-            return _block_at(recipe, evidence, found, tuning)
+            finer = _finer(recipe, evidence, found) if few else None
+            return joint(finer, tuning) if finer else _block_at(recipe, evidence, found, tuning)
+    if gain(widths) > PROMISING:
+        return _block_at(recipe, evidence, widths, tuning)
     # All the rows may show what a subset of them does not.
-    if recipe.cells.share < 1 or gain(widths) > CONVINCING:
-        return _block_at(
-            recipe, evidence, widths if gain(widths) > PROMISING else trials[0], tuning
-        )
-    return None
-
-
-def _strengths(recipe: Searched, rows: TermRows, tuning: Tuning) -> Array:
-    """The standard deviation of each input's fitted effect."""
-    assert tuning.coef is not None
-    found, shares = [], tuning.curvature / tuning.curvature.sum()
-    for j in recipe.coordinates.columns:
-        effect = sum(
-            rows.part(rows.blocks[b]).values(tuning.coef[rows.spans[b]]) for b in rows.reading([j])
-        )
-        found.append(np.sqrt(shares @ (effect - shares @ effect) ** 2))
-    return np.array(found)
+    return _block_at(recipe, evidence, trials[0], tuning) if recipe.cells.share < 0.5 else None

@@ -11,6 +11,8 @@ from confsets.toolkit import Array
 
 # As a share of the column's own information.
 FAINT = 1e-10
+# A loss that is no likelihood may put all its curvature in a few rows, so it needs this much more.
+UNEVEN = 1000.0
 # A coefficient that runs off to infinity, as for a level with no events, gets a normal prior with
 # this deviation on the link's scale: for a slope, per standard deviation of its input.
 WEAK_DEVIATION = 3.0

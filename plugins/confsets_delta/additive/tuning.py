@@ -20,7 +20,9 @@ from confsets_delta.terms.rows import TermRows
 
 # The deviance that a block pays for a signal of 1; see `REML`.
 FLOOR = 1.0
-MOST_ROUNDS = 25
+MOST_ROUNDS, MOST_ROBUST_ROUNDS = 25, 5
+# A row that is left out is taken to have at least this share of the information from the others.
+LEAST_FREE = 0.3
 # The rounds end when one moves the fit by this many squared standard errors, and the linear index
 # of no row by this much.
 SETTLED, SETTLED_INDEX = 1.0, 0.5
@@ -57,19 +59,26 @@ class Tuning:
 
     def _quadratic(self) -> None:
         loss, y, weights = self.loss, self.sample.y, self.weights
-        if loss.exponential_family or self.coef is not None:
+        if loss.exponential_family:
             self.curvature, response = quadratic(loss, y, weights, self.fitted)
+        elif self.coef is not None:
+            self.curvature = quadratic(loss, y, weights, self._left_out)[0]
+            response = self.fitted - weights * loss.derivatives(y, self.fitted)[0] / self.curvature
         else:  # begin with least squares on the rough values
             middle = np.full(len(y), solver.middle(loss, y, weights))
             self.curvature, response = quadratic(loss, y, weights, middle)[0], self.fitted
         self.response = response - self.offset
+
+    def residuals(self) -> Array:
+        """Those of the last round's least-squares problem."""
+        return np.asarray(self.response + self.offset - self.fitted)
 
     def problem(self) -> solver.Problem:
         return solver.Problem(self.loss, self.rows, self.sample.y, self.weights, self.sample.offset)
 
     def settle(self, rows: TermRows) -> None:
         self.rows, previous, patience = rows, None, PATIENCE
-        for done in range(MOST_ROUNDS):
+        for done in range(MOST_ROUNDS if self.loss.exponential_family else MOST_ROBUST_ROUNDS):
             self._quadratic()
             self.coef, before = self._round(), self.fitted
             if self.loss.quadratic:
@@ -99,7 +108,11 @@ class Tuning:
         if not self.loss.exponential_family:
             found = solver.solve(problem, 1.0, self.coef, 0.1)
             self.coef, self.fitted = found.coef, found.fitted
-            self.loss = self.loss.adapted(self.sample.y - self.fitted, self.weights)
+            # Residuals pile up on a loss's corner, and it would sharpen on them round after round.
+            reach = self.rows.leverages(self.root)
+            free = np.maximum(1 - reach * self.curvature / self.weights, LEAST_FREE)
+            self._left_out = self.fitted + found.first * reach / free
+            self.loss = self.loss.adapted(self.sample.y - self._left_out, self.weights)
         elif overshot:
             found = solver.solve(problem, 1.0, previous, 1.0)
             self.coef, self.fitted = found.coef, found.fitted
@@ -122,6 +135,8 @@ class Tuning:
         )
         weak = np.concatenate([self.running.get(b, np.zeros(b.count, bool)) for b in rows.blocks])
         self.ridge = ridges.untuned(self.gram.diagonal(), weak, self.noise, rows.intercept)
+        if not self.loss.exponential_family:
+            self.ridge *= ridges.UNEVEN
         tuned = [(b, span) for b, span in zip(rows.blocks, rows.spans, strict=True) if b.penalised]
         self.optimum = self._optimum(normal, tuned, weighted)
         for (block, span), ridge in zip(tuned, self.optimum.ridges, strict=True):

@@ -96,8 +96,10 @@ def _scan(evidence: Evidence, lowest: float, start: Array | None) -> Array:
     return at(best + vertex(np.array([height(best + step) for step in (-1, 0, 1)])))
 
 
-def descend(evidence: Evidence, lowest: Array, start: Array) -> tuple[Array, float]:
-    """Several inputs: L-BFGS-B on the log bandwidths, until its steps stop paying."""
+def descend(
+    evidence: Evidence, lowest: Array, start: Array, most: int | None = None
+) -> tuple[Array, float]:
+    """Several inputs: L-BFGS-B on the log bandwidths, until its steps stop paying, or `most`."""
     from scipy.optimize import Bounds, minimize
 
     low, high = np.log(lowest), np.log(WIDEST)
@@ -106,7 +108,7 @@ def descend(evidence: Evidence, lowest: Array, start: Array) -> tuple[Array, flo
     tried = [(height, gradient, origin)]
     # L-BFGS-B first steps by the whole gradient, so it works in units in which that is short.
     unit = np.sqrt(FIRST_STEP / np.maximum(np.abs(gradient), TYPICAL_CURVATURE * FIRST_STEP))
-    most = 30 + 2 * len(origin)
+    most = most or 30 + 2 * len(origin)
     steps = progress(range(most), "tuning")
 
     def deviance(move: Array) -> tuple[float, Array]:

@@ -14,6 +14,8 @@ from confsets_delta.loss import LossFunction
 
 # With fewer distinct inputs than this, the noise is also measured among rows that share one.
 FEW_POINTS = 30
+# A direction of the background with less variance than this, over the noise, is left out.
+FAINT_BACKGROUND = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +87,9 @@ class Working:
         assert self.background is not None
         features = self._centred(self.background / np.sqrt(self.weights.mean()))
         eigenvalues, eigenvectors = np.linalg.eigh(features.T @ features)
-        root = np.sqrt(1 + eigenvalues.clip(0))
-        return np.asarray(features @ (eigenvectors / np.sqrt(root * (1 + root))))
+        felt = eigenvalues > FAINT_BACKGROUND
+        root = np.sqrt(1 + eigenvalues[felt])
+        return np.asarray(features @ (eigenvectors[:, felt] / np.sqrt(root * (1 + root))))
 
     def _foreground(self, values: Array) -> Array:
         return (

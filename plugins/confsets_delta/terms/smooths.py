@@ -97,17 +97,19 @@ class Searched(Recipe):
 
     kernel: Kernel
     subset: int
+    fineness: int = 1
 
     @cached_property
     def cells(self) -> Cells:
         """The rows in the inputs' own values."""
         columns, sizes = self.coordinates.columns, self.coordinates.sizes
         X = np.column_stack([self.Z[j][self.rows] for j in columns])
+        weights = self.weights[self.rows]
         # Bins would average a factor's codes or a period's phases; a third column rules them out.
         if len(columns) < 3 and (sizes or self.coordinates.periods):
-            cells = cells_of(X[:, [0, -1, -1]], self.weights[self.rows], None, subset=self.subset)
+            cells = cells_of(X[:, [0, -1, -1]], weights, None, self.fineness, self.subset)
             return replace(cells, points=cells.points[:, : len(columns)])
-        return cells_of(X, self.weights[self.rows], None, subset=self.subset)
+        return cells_of(X, weights, None, self.fineness, self.subset)
 
     @cached_property
     def points(self) -> Array:
