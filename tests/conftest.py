@@ -18,6 +18,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def one_kernel(monkeypatch):
+    """Makes the automatic model one kernel over all its inputs, as it is with too few rows."""
+    monkeypatch.setattr("confsets_delta.specification.SPARE_SHARE", 1.0)
+
+
 @pytest.fixture(autouse=True)
 def close_figures():
     yield

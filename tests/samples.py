@@ -49,3 +49,18 @@ def covers(bounds, truth):
 
 def half(values):
     return values / 2
+
+
+def panel(units=24, years=7, seed=0):
+    """Units whose effects are confounded with x. The slope along x is -0.6, and z bends."""
+    rng, n = np.random.default_rng(seed), units * years
+    unit, effects = np.repeat(np.arange(units), years), rng.normal(size=units)
+    data = pd.DataFrame({"unit": [f"u{u:04}" for u in unit], "year": 2000 + np.arange(n) % years})
+    data = data.assign(x=effects[unit] + 0.7 * rng.normal(size=n), z=rng.uniform(-2, 2, n))
+    data = data.assign(w=rng.uniform(1, 4, n), sex=rng.choice(["f", "m"], n))
+    data["treat"] = 1 * (rng.random(n) < 0.4)
+    data["truth"] = 1.5 * effects[unit] - 0.6 * data.x + np.sin(2 * data.z) + 0.5 * data.treat
+    data["y"] = data.truth + 0.5 * rng.normal(size=n)
+    data["ill"] = 1 * (rng.random(n) < special.expit(data.truth))
+    data["n"] = rng.poisson(data.w * np.exp(data.truth / 2))
+    return data

@@ -122,7 +122,10 @@ class Linearisation:
         if unseen is not None:
             unseen = matrix @ unseen @ matrix.T if unseen.ndim == 2 else matrix**2 @ unseen
         if trends is not None:
-            parts = [[np.ravel(trends[j]).tolist() for j in np.flatnonzero(row)] for row in matrix]
+            parts = [
+                [np.ravel(trends[j]).tolist() for j in np.flatnonzero(row).tolist()]
+                for row in matrix
+            ]
             trends = [sorted(set().union(*lists)) for lists in parts]
         return replace(
             self,

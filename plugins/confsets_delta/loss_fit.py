@@ -34,7 +34,7 @@ class LossFit(KernelFit):
     def deviance_explained(self) -> float:
         """The share that the fit removes of a constant's loss, in excess of a perfect fit's."""
         f, sample = self.function, self.function.sample
-        problem = solver.Problem(f.loss, f.rows, sample.y, f.weights, sample.offset)
+        problem = solver.Problem(f.loss, f.rows.forget(), sample.y, f.weights, sample.offset)
         null, least = self._loss_of_constant(problem), problem.total(self._perfect())
         gain = null - problem.total(problem.fitted(f.coef))
         return gain / (null - least) if null > least else float("nan")

@@ -24,7 +24,7 @@ class KernelModel(Specification):
     family : str or KernelFamily, optional
         By default `"logistic"` for a response with two values, and otherwise `"squared"`.
     kernel : str or Kernel, optional
-        By default `"gaussian"`, and a spline for a term of one input. `"linear"` gives least squares.
+        By default `"gaussian"`, and for a term of one input a spline. `"linear"` is least squares.
     penalty : "auto", float or list of float
         λ in (1/n) Σ loss + λ‖f‖². A list is chosen from by five-fold cross-validation. Only with
         `"auto"` do the sets target the true function.

@@ -99,8 +99,9 @@ class KernelResults(Ellipsoid):
     def terms(self) -> pd.DataFrame:
         """A row for each term, or for each input of the automatic model.
 
-        The columns are `edf`, `bandwidth` (the narrowest, for several inputs), and the p-values
-        against no effect (`pvalue`) and against a straight line (`pvalue_bend`).
+        The columns are `edf`, `bandwidth` (the narrowest, for several inputs), the p-values
+        against no effect (`pvalue`) and against a straight line (`pvalue_bend`), and a random
+        effect's standard deviation before the link (`sd`).
         """
         if self._term_table is None:
             raise OptionError(
@@ -128,7 +129,7 @@ class KernelResults(Ellipsoid):
     @property
     def resid(self) -> "pd.Series[float]":
         """The response, or a row's share of successes, less `fittedvalues`."""
-        return self.model.observed() - self.fittedvalues
+        return pd.Series(self.model.observed() - self.predict(), self.model.row_labels())
 
     @cached_property
     def deviance_explained(self) -> float:
@@ -139,8 +140,8 @@ class KernelResults(Ellipsoid):
         """The average slopes and the terms as tables, what they cover, and any trouble found."""
         summary, effects = super().summary(), self.model.sample.effects
         hidden, notes = term_report.left_out(self._design, self._rows_of_terms)
-        shown = [j for j in range(len(effects)) if j not in hidden]
-        if changes := [effects[j].name for j in shown if effects[j].change]:
+        shown = [j for j in range(len(summary.table)) if j not in hidden]
+        if changes := [effects[j].name for j in shown if effects and effects[j].change]:
             note = (
                 f"For {listed(changes)} the estimate is a first difference: the average change in "
                 "the mean from the reference level, or the lower value."
@@ -149,6 +150,8 @@ class KernelResults(Ellipsoid):
         fit = [("Total edf", self.edf), ("Explained", self.deviance_explained)]
         formats = [show, "{:.1%} of the deviance".format]
         facts = [(k, form(v)) for (k, v), form in zip(fit, formats, strict=True) if np.isfinite(v)]
+        if self._term_table is not None:
+            facts += [(f"SD of {k}", v) for k, v in self._term_table["sd"].dropna().items()]
         return replace(
             summary,
             facts=[*summary.facts, *facts],
@@ -306,9 +309,7 @@ class KernelResults(Ellipsoid):
         grid = self._grid(along, grid)
         column, title = str(grid.name), self.model.sample.label
         rows = self._design.along(column, grid, at)
-        held = (
-            rows.drop(columns=column).astype(object).iloc[0].to_dict() if rows.shape[1] > 1 else {}
-        )
+        held = {name: rows[name].iloc[0] for name in self._design.variables if name != column}
         functional: Functional = Values(rows)
         if derivative and baseline is not None:
             raise OptionError("Give a curve derivative= or baseline=, not both.")

@@ -111,7 +111,7 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
         if not loss.exact_variance:
             noise = float(np.einsum("i,i,i", weights, first, first) / (weights @ second + 1e-300))
         gradient = rows.project(weights * first) + ridges * coef
-        # Where a level's rows have no curvature, its step would be vast and cut all the others short.
+        # A level whose rows have no curvature would take a vast step, and cut the others short.
         floor = damping * (weights @ first**2) / abs(height) if damping else 0.0
         gram = rows.gram(weights * (second + floor))
         root = penalised_root(gram, rows.penalty, ridge)

@@ -112,7 +112,9 @@ class Specification(Model):
             raise DataError(f"A kernel fit needs at least 3 rows; there are {self.sample.nobs}.")
         if not (terms or (summed and is_linear(kernel))):
             _require_separate_inputs(self.sample.design)
-        if not self.sample.effects:
+        design = self.sample.design
+        factors = design.levels.values() if isinstance(design, Inputs) else []
+        if not (self.sample.effects or any(len(levels) > 1 for levels in factors)):
             raise DataError(
                 "A kernel fit needs a numeric input, or a factor with two levels or more."
             )
@@ -203,8 +205,8 @@ def _require_suited_offsets(family: KernelFamily, offset: Any, exposure: Any) ->
         raise OptionError(f"{type(family).__name__} is no loss, so it takes no offset or exposure.")
     if exposure is not None and not isinstance(getattr(family, "link_function", None), Log):
         raise OptionError(
-            "An exposure multiplies the mean, which needs a log link: pass family='poisson'. To add "
-            "a column to f, use offset=."
+            "An exposure multiplies the mean, which needs a log link: pass family='poisson'. "
+            "To add a column to f, use offset=."
         )
 
 
@@ -214,7 +216,11 @@ def _require_separate_inputs(design: Design) -> None:
     crossed = {v for t in terms if t.categorical and len(t.variables) > 1 for v in t.variables}
     if isinstance(design, Inputs):
         used = [
-            (t.name, [v for p in t.parts for v in p.variables], len(design.columns_of(t.parts)) > 1)
+            (
+                t.name,
+                tuple(v for p in t.parts for v in p.variables),
+                len(design.columns_of(t.parts)) > 1,
+            )
             for t in design.declared
         ]
     for variable in design.variables:

@@ -131,7 +131,7 @@ CALLS = [
     (lambda: formula("level - age ~ dose", cs.KernelModel), "left side"),
     (lambda: formula("1 - ill ~ dose"), "must be one response"),
     (lambda: formula("ill ~ age + age^2"), "power of one term"),
-    (lambda: formula("ill ~ s(age)", cs.KernelModel), "no function 's'"),
+    (lambda: formula("ill ~ s(age)"), "no function 's'"),
     (lambda: formula("ill ~ I(age - age.mean())").fit().predict(DATA[:2]), "whole column"),
     (lambda: formula("ill ~ I(age > age.median())", cs.KernelModel).fit().predict(DATA), "center"),
     (lambda: formula("ill ~ age", data="file.csv"), "named columns"),
@@ -205,7 +205,12 @@ PAST_LIMITS = {
     "parameters in an exact model: 999": lambda: formula("y ~ C(a)", data=LEVELS),
     "parameters in an exact model: 1,000": lambda: cs.ExactModel(LEVELS.y, LEVELS[["b", "c"]]),
     "parameters in an exact model: 4,999": lambda: formula("y ~ C(np.floor(c / 40))", data=LEVELS),
-    "levels of a categorical input: 998,001": lambda: formula("c ~ C(a):b", cs.KernelModel, LEVELS),
+    "levels of a categorical input: 998,001": lambda: cs.KernelModel.from_formula(
+        "c ~ C(a):b", LEVELS, penalty=1.0
+    ),
+    "columns in a kernel model's terms": lambda: formula(
+        "c ~ C(a):b + s(c)", cs.KernelModel, LEVELS
+    ).fit(),
     "max_rank": lambda: kernel_fit(max_rank=10**6),
     "levels": lambda: cs.KernelModel(np.arange(3000), [f"id{j}" for j in range(3000)]),
     "joint set": lambda: kernel_fit().conf_set("values", at=np.linspace(1, 5, 6000)).axes,

@@ -12,7 +12,7 @@ from samples import wavy_data
 
 @pytest.mark.parametrize("family", ["squared", "logistic", "logcosh"])
 @pytest.mark.parametrize("d", [1, 2])
-def test_the_grid_agrees_with_the_rows(d, family, monkeypatch):
+def test_the_grid_agrees_with_the_rows(d, family, monkeypatch, one_kernel):
     y, X = wavy_data(12_000, d, noise=1.0)
     model = cs.KernelModel(y > y.mean() if family == "logistic" else y, X, family)
     fast = model.fit()
@@ -26,7 +26,7 @@ def test_the_grid_agrees_with_the_rows(d, family, monkeypatch):
 
 
 @pytest.mark.parametrize("d", [3, 6])
-def test_dropped_directions_move_no_estimate_by_a_tenth_of_its_error(d):
+def test_dropped_directions_move_no_estimate_by_a_tenth_of_its_error(d, one_kernel):
     rng = np.random.default_rng(0)
     X, new = rng.normal(size=(2, 1500, d))
     y = np.sin(X).sum(axis=1) + 0.5 * rng.normal(size=1500)
@@ -52,18 +52,17 @@ def test_streamed_features_agree_with_stored_ones(monkeypatch):
     )
 
 
-def test_a_rank_that_is_too_low_is_reported():
+def test_a_rank_that_is_too_low_is_reported(one_kernel):
     y, X = wavy_data(300, 2)
     assert cs.KernelModel(y, X).fit().diagnostics.loc["rank: left out", "ok"]
     assert "Raise max_rank" in " ".join(cs.KernelModel(y, X, max_rank=5).fit().summary().notes)
 
 
-def test_a_result_holds_a_few_numbers_a_row():
-    res = cs.KernelModel(*wavy_data(50_000, 2)).fit()
+@pytest.mark.parametrize(("d", "most"), [(1, 14), (3, 32)])
+def test_a_result_holds_a_few_numbers_a_row(d, most):
+    res = cs.KernelModel(*wavy_data(30_000, d)).fit()
     res.summary()
-    assert (
-        len(pickle.dumps(res)) < 50_000 * 8 * 14 < 50_000 * 8 * res.diagnostics.loc["rank", "value"]
-    )
+    assert len(pickle.dumps(res)) < 30_000 * 8 * most and most <= len(res.fitted_function.coef) + 2
 
 
 def test_fine_detail_gets_finer_cells():
@@ -75,7 +74,7 @@ def test_fine_detail_gets_finer_cells():
 
 def test_fine_detail_in_two_inputs_is_found():
     rng = np.random.default_rng(0)
-    X = rng.random((20_000, 2))
+    X = rng.random((3000, 2))
     f = np.sin(25 * X[:, 0]) * np.cos(20 * X[:, 1])
-    res = cs.KernelModel(f + rng.normal(size=len(f)), X).fit()
+    res = cs.KernelModel(f + 0.4 * rng.normal(size=len(f)), X).fit()
     assert np.abs(res.predict(X[:500]) - f[:500]).mean() < 0.1

@@ -1,4 +1,4 @@
-"""Each default correction, against its equation in docs/mathematics.md."""
+"""Each correction in the fit of one kernel, against its equation in docs/mathematics.md."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,8 @@ import confsets as cs
 from confsets_delta.covariance.independent import HC3
 from dense import Dense, Reml
 from samples import wavy_data
+
+pytestmark = pytest.mark.usefixtures("one_kernel")
 
 AT = np.array([[0.3], [2.5], [4.6]])
 GROUPS = np.arange(90) % 11

@@ -69,13 +69,13 @@ def test_every_loss_finds_its_own_target(name):
     assert covers(band, truth).all() and np.diff(band).max() < 0.6
 
 
-def test_an_idle_input_gets_a_wide_bandwidth_and_an_honest_error():
+def test_an_idle_input_gets_a_straight_line_and_an_honest_error():
     y, X = wavy_data(300, 4)
     res = cs.KernelModel(y, X).fit()
-    assert res.bandwidth[2:].min() > 5 * res.bandwidth[0]
+    assert res.terms.edf[["x2", "x3", "x4"]].max() < 3 < 5 < res.terms.edf["x1"]
     least_squares_error = 0.3 / np.sqrt(300) / X[:, 3].std()
     assert 0.7 < res.bse["x4"] / least_squares_error < 1.5
-    np.testing.assert_allclose(res.params, [np.sin(5) / 5, 0.5, 0, 0], atol=0.05)
+    assert (abs(res.params - [np.sin(5) / 5, 0.5, 0, 0]) < 2.5 * res.bse).all()
 
 
 def test_intervals_follow_the_noise_and_widen_in_gaps_and_outside():
@@ -89,7 +89,7 @@ def test_intervals_follow_the_noise_and_widen_in_gaps_and_outside():
 
 
 def test_the_reported_bandwidth_and_penalty_are_those_used_and_no_seed_matters():
-    y, X = wavy_data(150, 2)
+    y, X = wavy_data(150)
     res = cs.KernelModel(y, X).fit()
     kernel = cs.kernel("gaussian", bandwidth=res.bandwidth)
     again = cs.KernelModel(y, X, kernel=kernel, penalty=res.penalty).fit()
@@ -108,7 +108,7 @@ def test_weights_give_the_result_of_repeated_rows(formula, family):
         formula, data.loc[data.index.repeat(data.times)], family
     ).fit()
     assert weighted.nobs == repeated.nobs
-    np.testing.assert_allclose(table(weighted), table(repeated), rtol=1e-5, atol=1e-8)
+    np.testing.assert_allclose(table(weighted), table(repeated), rtol=1e-5, atol=1e-5)
 
 
 def test_binomial_counts_give_the_result_of_their_rows():

@@ -79,7 +79,7 @@ class Truth:
         )
 
     def draw(self, along=None):
-        """A response. Its noise changes `along` an input: fivefold in deviation, or in dispersion."""
+        """A response. Its noise changes fivefold `along` an input, in deviation or dispersion."""
         mean, rng = self.mean(self.data), self.rng
         spread = 1 if along is None else 5 ** (self.data[along].rank(pct=True).to_numpy() - 0.6)
         if self.model.family == "logistic":
@@ -119,7 +119,7 @@ lapply(seq_len(ncol(Y)), function(r) {
     else { step <- 1e-5 * sd(a[[v]]); a[[v]] <- a[[v]] + step }
     average(a, b, step)
   })
-  curves <- rbind(c(terms$fit[, own]), c(terms$fit[, own])) + c(-1.96, 1.96) %o% c(terms$se.fit[, own])
+  curves <- c(1, 1) %o% c(terms$fit[, own]) + c(-1.96, 1.96) %o% c(terms$se.fit[, own])
   c(rbind(link(p$fit - half), link(p$fit + half)), curves, averages)
 })
 """

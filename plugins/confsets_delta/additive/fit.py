@@ -19,6 +19,7 @@ from confsets_delta.additive.tuning import Tuning
 from confsets_delta.covariance.estimator import CovarianceEstimator, Optimum
 from confsets_delta.covariance.independent import HC2
 from confsets_delta.covariance.sandwich import Sandwich, estimator_for
+from confsets_delta.linalg import solve_with
 from confsets_delta.loss import LossFunction
 from confsets_delta.loss_fit import LossFit
 from confsets_delta.options import FitOptions
@@ -28,12 +29,13 @@ from confsets_delta.terms.rows import TermRows
 from confsets_delta.terms.smooths import Searched, Spline
 from confsets_delta.terms.structure import Structure, is_linear
 
-# The share of REML's ridge that a smooth term is fitted at.
-RIDGE_SHARE = 1.0
+# The share of REML's ridge that a kernel with searched bandwidths is fitted at. Its prior is too
+# smooth to allow for the bias by itself, as a spline's does.
+RIDGE_SHARE = 0.7
 # Each refinement may double a spline's knots.
 MOST_REFINEMENTS = 4
 # The joint surface is dropped if it has fewer degrees of freedom than this.
-LEAST_JOINT_EDF = 0.5
+LEAST_JOINT_EDF = 0.2
 MOST_KEPT_STAND_INS = 2**18
 # A coefficient that the faint ridge holds by more than this share is not estimable.
 ALIASED = 1e-4
@@ -77,10 +79,9 @@ class AdditiveFit(LossFit):
         yield
 
         rows, ridge = tuning.rows, min(tuning.optimum.ridges, default=1.0)
-        smooth = np.repeat(
-            [isinstance(b, Smooth) for b in rows.blocks], [b.count for b in rows.blocks]
-        )
-        rows.penalty = tuning.ridge / ridge * np.where(smooth, RIDGE_SHARE, 1)
+        searched = [isinstance(b, Smooth) and b.knots is None for b in rows.blocks]
+        shares = np.repeat(np.where(searched, RIDGE_SHARE, 1), [b.count for b in rows.blocks])
+        rows.penalty = shares * tuning.ridge / ridge
         found = _solution(tuning, ridge)
         leverages = np.clip(rows.leverages(found.root) * found.second, 0, 1)
         cells, chosen = stand_ins(X, weights, leverages, sample.groups)
@@ -107,8 +108,16 @@ class AdditiveFit(LossFit):
         optimum = Optimum(self.function, rows, found, ridge, leverages)
         estimator = _estimator(optimum, tuning.noise)
         meat = estimator.meat(optimum)
-        self.sandwich = Sandwich(optimum, meat, 0.0 if plain else tuning.noise / ridge)
-        self._tests = TermTests(optimum, estimator, meat, tuning.noise)
+        random = [
+            (span, max(tuning.edf[block], 1.0))
+            for block, span in zip(rows.blocks, rows.spans, strict=True)
+            if block.penalised and isinstance(block, Linear)
+        ]
+        self.sandwich = Sandwich(optimum, meat, 0.0 if plain else tuning.noise / ridge, random)
+        self._tests = TermTests(optimum, estimator, meat, tuning.noise, random)
+        self._first_blocks = {
+            b: structure.blocks[b] for b, r in structure.recipes.items() if isinstance(r, Searched)
+        }
         self.penalty = float(ridge / (2 * sample.nobs)) if len(tuning.edf) else 0.0
         self.bandwidth, self.edf = self.function.bandwidths(), float(weights @ leverages)
         self.target = _target(structure, plain)
@@ -117,7 +126,9 @@ class AdditiveFit(LossFit):
 
     def term_table(self) -> pd.DataFrame:
         with one_thread(self.small):
-            return self._tests.table(self.model_terms, self.automatic, self.joint)
+            return self._tests.table(
+                self.model_terms, self.automatic, self.joint, self._first_blocks
+            )
 
 
 def _refine(tuning: Tuning, structure: Structure) -> None:
@@ -130,6 +141,7 @@ def _refine(tuning: Tuning, structure: Structure) -> None:
                 blocks[place] = refinement.more_knots(recipe, block, tuning) or block
             elif isinstance(recipe, Searched) and not done:
                 blocks[place] = refinement.searched(recipe, block, tuning)
+                tuning.pool(blocks[place])
         if blocks == tuning.rows.blocks:
             return
         tuning.settle(tuning.rows.with_blocks(blocks))
@@ -143,6 +155,7 @@ def _add_joint(tuning: Tuning, structure: Structure) -> int | None:
     blocks: list[Block] = list(tuning.rows.blocks)
     blocks.insert(place, surface)
     tuning.unfloored.add(surface)
+    tuning.pool(surface)
     tuning.settle(tuning.rows.with_blocks(blocks))
     if tuning.edf[surface] >= LEAST_JOINT_EDF:
         return place
@@ -153,10 +166,15 @@ def _add_joint(tuning: Tuning, structure: Structure) -> int | None:
 def _solution(tuning: Tuning, ridge: float) -> solver.Solution:
     loss, coef = tuning.loss, tuning.coef
     assert coef is not None
-    if not loss.quadratic or RIDGE_SHARE != 1:
+    if not loss.quadratic:
         return solver.solve(tuning.problem(), ridge, coef, 1e-3 if len(tuning.edf) else 1e-12)
-    scores = loss.derivatives(tuning.sample.y, tuning.fitted)
-    return solver.Solution(coef, tuning.fitted, *scores, tuning.gram, tuning.root, 1)
+    root, fitted, ridges = tuning.root, tuning.fitted, ridge * tuning.rows.penalty
+    if not np.allclose(ridges, tuning.ridge, rtol=1e-9, atol=0):  # one Newton step to these ridges
+        root = solver.penalised_root(tuning.gram, ridges, 1.0)
+        coef = coef + solve_with(root, (tuning.ridge - ridges) * coef)
+        fitted = tuning.problem().fitted(coef)
+    scores = loss.derivatives(tuning.sample.y, fitted)
+    return solver.Solution(coef, fitted, *scores, tuning.gram, root, 1)
 
 
 def _estimator(optimum: Optimum, noise: float) -> CovarianceEstimator:

@@ -85,8 +85,10 @@ class Additive(LossExpansion):
                 total += block.unseen_variances(Z, features[:, span]) / rows.penalty[span.start]
         return total
 
-    def varying(self) -> Array:
-        return np.arange(len(self.coef)) < len(self.coef) - self.rows.intercept
+    def without_intercept(self, features: Array) -> Array:
+        """A wide kernel holds much of any constant, so the intercept is the mean over the rows."""
+        shares = self.weights / self.weights.sum()
+        return features - self.rows.forget().project(shares) if self.rows.intercept else features
 
     def rkhs_weights(self) -> Array:
         blocks = self.rows.blocks

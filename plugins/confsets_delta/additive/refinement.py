@@ -13,27 +13,32 @@ from confsets_delta.smoothing.working import pooled
 from confsets_delta.terms.blocks import Smooth
 from confsets_delta.terms.smooths import Searched, Spline
 
+# Every constant here was chosen on the development tables of tests/studies/kernel_terms.py.
 # A spline gets twice the knots if it uses this share of its first ones, or if its residuals' means
 # in a few bins a knot vary too much, by this many standard deviations.
 CROWDED, BINS_A_KNOT, DETAIL = 0.7, 3, 4.0
-# The rank of the kernel while its bandwidths are searched, and the most in the fit, over √rows.
+# A kernel's rank over the root of the rows, and its range: while searched, and in the fit.
 SEARCH_RANK, SEARCH_RANKS = 1.4, (40, 150)
 FIT_RANK, FIT_RANKS = 5.0, (80, 400)
+# A search that runs out of cells or features is repeated with twice as many, up to this factor.
+FINEST = 4
 # In the search an unpenalised column has this ridge: a fainter one would lose the rest to rounding.
 FAINTEST = 1e-7
-# The joint surface is tried at these widths, in standard deviations of the inputs as a whole.
-JOINT_WIDTHS = (1.2, 0.55, 0.25, 0.12)
-# All but the first two are tried only where neighbouring residuals agree, and with few inputs.
-MOST_DETAILED_INPUTS = 3
-FINEST = 4
-# Its bandwidths are searched if one of those gains this much deviance, and it is kept if the search
-# ends this much below the additive fit, and as much again for each input.
-PROMISING, CONVINCING, AN_INPUT = 2.0, 2.0, 0.5
-# The steps of that search, and one more for every four inputs.
-# Later ones gain too little to be worth their time.
-JOINT_STEPS = 3
+# The bandwidths that predict best hide too much of a function for its intervals to cover.
+NARROWING = 0.9
+# The fit drops the directions that are worth less than this share of its edf.
+DROPPED = 0.03
+
+# The joint surface is tried at these widths, in standard deviations of the inputs as a whole. The
+# last two are dear, so they need few inputs, and neighbouring residuals that agree.
+JOINT_WIDTHS, MOST_DETAILED_INPUTS = (1.2, 0.55, 0.25, 0.12), 3
 # An idle input starts with this share of the strongest one's sharpness.
 IDLE = 0.15
+# The surface joins at any gain in deviance past the first of these: a stricter test would hide faint
+# interactions from the intervals. Past the second its bandwidths are searched, and the search is
+# believed if it gains as much, and a little more for each input.
+POSSIBLE, PROMISING, AN_INPUT = 0.2, 2.0, 0.5
+JOINT_STEPS = 2
 
 
 def more_knots(recipe: Spline, block: Smooth, tuning: Tuning) -> Smooth | None:
@@ -164,10 +169,11 @@ def _lowest(recipe: Searched) -> Array:
 
 def _block_at(recipe: Searched, evidence: Evidence, widths: Array, tuning: Tuning) -> Smooth:
     """With the features that its prior needs: those dropped are worth little of its edf."""
+    widths = NARROWING * widths
     peak = evidence.peak(widths)
-    tolerance = (0.03 + 0.03 * peak.edf) * recipe.cells.share / max(peak.signal, 10)
+    tolerance = DROPPED * (1 + peak.edf) * recipe.cells.share / max(peak.signal, 1)
     rank = int(np.clip(FIT_RANK * np.sqrt(recipe.weights.sum()), *FIT_RANKS)) * recipe.fineness
-    block = recipe.at(widths, min(tolerance, 1e-2), rank)
+    block = recipe.at(widths, min(tolerance, DROPPED), rank)
     tuning.block_ridges[block] = peak.ridge * tuning.noise / (peak.noise or tuning.noise)
     return block
 
@@ -208,11 +214,13 @@ def joint(recipe: Searched, tuning: Tuning) -> Smooth | None:
     if few and evidence.misses_detail(evidence.peak(widths)):
         widths = max(trials, key=gain)
     if gain(widths) > PROMISING and recipe.kernel.free:
-        found = bandwidths.descend(evidence, lowest, widths, JOINT_STEPS + len(lowest) // 4)[0]
-        if gain(found) > CONVINCING + AN_INPUT * len(found):
+        # The more there is to gain, the more steps are worth their time.
+        steps = int(JOINT_STEPS + np.log(gain(widths)))
+        found = bandwidths.descend(evidence, lowest, widths, steps)[0]
+        if gain(found) > PROMISING + AN_INPUT * len(found):
             finer = _finer(recipe, evidence, found) if few else None
             return joint(finer, tuning) if finer else _block_at(recipe, evidence, found, tuning)
-    if gain(widths) > PROMISING:
+    if gain(widths) > POSSIBLE:
         return _block_at(recipe, evidence, widths, tuning)
     # All the rows may show what a subset of them does not.
     return _block_at(recipe, evidence, trials[0], tuning) if recipe.cells.share < 0.5 else None

@@ -1,6 +1,6 @@
 """The ridges of several blocks that maximise the restricted likelihood (REML).
 
-With G the Gram matrix, b the features' products with the response, and R the ridges, the deviance is
+With G the Gram matrix, b the features' products with the response and R the ridges, it minimises
 
     (n - p) log(total - bᵀ(G + R)⁻¹b) + log |G + R| - log |R| + Σ floorⱼ / signalⱼ,
 
@@ -69,7 +69,7 @@ class REML:
             inverse = lower_inverse(penalised_root(rest[:, ~tuned], given[~tuned], 1.0))
         cross, pulls = inverse @ rest[:, tuned], inverse @ normal.pulls[~tuned]
         self.gram, self.pulls = own - cross.T @ cross, normal.pulls[tuned] - pulls @ cross
-        self.total, self.least = normal.total - pulls @ pulls, 1e-13 * normal.total + 1e-300
+        self.total, self.least = float(normal.total - pulls @ pulls), 1e-13 * normal.total + 1e-300
         rank = len(rest) - given[~tuned] @ (inverse**2).sum(axis=0)
         self.residual_df = normal.count - rank
         self.count = max(self.residual_df, 1.0)

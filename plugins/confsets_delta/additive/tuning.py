@@ -10,10 +10,11 @@ from confsets.toolkit import Array
 from confsets_delta import solver
 from confsets_delta.additive import ridges
 from confsets_delta.additive.reml import REML, Normal, REMLOptimum
+from confsets_delta.design.cells import distinct
 from confsets_delta.linalg import solve_with
 from confsets_delta.loss import LossFunction
 from confsets_delta.smoothing.widths import CORRELATIONS
-from confsets_delta.smoothing.working import quadratic
+from confsets_delta.smoothing.working import FEW_POINTS, quadratic
 from confsets_delta.terms import nesting
 from confsets_delta.terms.blocks import Block
 from confsets_delta.terms.rows import TermRows
@@ -30,6 +31,8 @@ SETTLED, SETTLED_INDEX = 1.0, 0.5
 # moves by about 1 a round, of which an aliased column may take a part.
 PATIENCE, RUNNING = 6, 0.2
 FEWEST_RESIDUAL_DF = 0.5
+# With this many distinct inputs for each feature, a block comes nowhere near them all.
+AMPLE = 50
 
 
 class Tuning:
@@ -43,7 +46,15 @@ class Tuning:
         The fit that it gave, with the offset.
     ridge : (r,) array
         Every coefficient's ridge.
+    gram, root : (r, r) array
+        That problem's Gram matrix, and its Hessian's Cholesky factor.
+    running : dict
+        For each block that has any, the coefficients that were running off.
     """
+
+    ridge: Array
+    root: Array
+    _left_out: Array
 
     def __init__(self, loss: LossFunction, sample: Sample, weights: Array) -> None:
         self.sample, self.weights = sample, weights
@@ -56,6 +67,19 @@ class Tuning:
         self.unfloored: set[Block] = set()
         self.running: dict[Block, Array] = {}
         self.noise = 1.0
+        self._place: Array | None = None
+
+    def pool(self, block: Block) -> None:
+        """From now on, measure the noise between distinct inputs, if there are enough of them.
+
+        Repeated rows agree, so a `block` that passed through them all would seem to leave no noise.
+        """
+        if self.loss.exact_variance or len(np.unique(self.sample.X[:, 0])) > AMPLE * block.count:
+            return
+        firsts, place = distinct(self.sample.X)
+        spare = len(firsts) - sum(block.count for block in self.rows.blocks if not block.penalised)
+        if self.sample.groups is None and spare >= FEW_POINTS and len(firsts) < self.sample.nobs:
+            self._place = place
 
     def _quadratic(self) -> None:
         loss, y, weights = self.loss, self.sample.y, self.weights
@@ -133,6 +157,9 @@ class Tuning:
         normal = Normal(
             self.gram, rows.project(weighted), weighted @ response, self.weights.sum(), known
         )
+        if self._place is not None:
+            sums, totals = (np.bincount(self._place, v) for v in (weighted, curvature))
+            normal = replace(normal, total=sums @ (sums / totals), count=len(sums))
         weak = np.concatenate([self.running.get(b, np.zeros(b.count, bool)) for b in rows.blocks])
         self.ridge = ridges.untuned(self.gram.diagonal(), weak, self.noise, rows.intercept)
         if not self.loss.exponential_family:
@@ -169,7 +196,7 @@ class Tuning:
             np.bincount(groups, weighted),
         )
         sizes = np.bincount(groups, self.curvature)
-        for correlation in np.array(CORRELATIONS[1:]) * normal.count / sizes.sum():
+        for correlation in np.array(CORRELATIONS[1:]) * self.weights.sum() / sizes.sum():
             shares = correlation / (1 + correlation * sizes)
             within = replace(
                 normal,

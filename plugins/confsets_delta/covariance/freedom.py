@@ -4,6 +4,7 @@ A value that rests on few rows has a variance estimated from few residuals. The 
 the first two moments of that estimate to a χ² or Wishart (Satterthwaite's method).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -59,6 +60,8 @@ class Satterthwaite(DegreesOfFreedom):
         How many times noisier its estimate is than for normal errors and a known Hessian.
     pull, unseen
         The prior's part of the variance, which counts as known.
+    drawn : sequence
+        For each random effect, a root of its part of the covariance, and its degrees of freedom.
     """
 
     function: LossExpansion
@@ -67,6 +70,7 @@ class Satterthwaite(DegreesOfFreedom):
     pull: Array
     sources: Array
     unseen: Array
+    drawn: Sequence[tuple[Array, float]] = ()
 
     @classmethod
     def of(cls, function: LossExpansion, found: Solution, row_unrest: Array | None) -> Self:
@@ -85,7 +89,10 @@ class Satterthwaite(DegreesOfFreedom):
         )
 
     def mapped(self, matrix: Array) -> Self:
-        return replace(self, sources=matrix @ self.sources, unseen=matrix**2 @ self.unseen)
+        drawn = [(matrix @ root, dof) for root, dof in self.drawn]
+        return replace(
+            self, sources=matrix @ self.sources, unseen=matrix**2 @ self.unseen, drawn=drawn
+        )
 
     def units(self, features: Array) -> Units:
         """Given the features at the cells."""
@@ -105,27 +112,36 @@ class Satterthwaite(DegreesOfFreedom):
 
     def each(self) -> Array:
         units = self.units(self.function.cell_features())
-        found = self.sources**2 @ self.pull + self.unseen
+        drawn = [((root**2).sum(axis=1), dof) for root, dof in self.drawn]
+        found = self.sources**2 @ self.pull + self.unseen + sum(variance for variance, _ in drawn)
         for part in blocks(len(found), len(units.noise), 2**16):
             squares = units.noise @ self.sources[part].T
             squares = units.summed(np.square(squares, out=squares))
             total = found[part] + squares.sum(axis=0)
-            squares /= np.where(total > 0, total, 1)
+            total[total <= 0] = 1
+            squares /= total
             found[part] = units.wobble @ np.square(squares, out=squares)
+            found[part] += sum((variance[part] / total) ** 2 / dof for variance, dof in drawn)
         return self.within_range(found)
 
     def joint(self) -> float:
         units, k = self.units(self.function.cell_features()), len(self.sources)
         loadings = units.noise @ self.sources.T
         total = loadings.T @ loadings + (self.sources * self.pull) @ self.sources.T
+        total += sum(root @ root.T for root, _ in self.drawn)
         spread, turn = np.linalg.eigh(total + np.diag(self.unseen))
-        loadings = loadings @ turn / np.sqrt(np.maximum(spread, 1e-12 * spread[-1] + 1e-300))
+        whitener = turn / np.sqrt(np.maximum(spread, 1e-12 * spread[-1] + 1e-300))
+        loadings = loadings @ whitener
         traces = units.summed((loadings**2).sum(axis=1))
         squares = traces**2
         if units.groups is not None:
             members = [loadings[units.groups == g] for g in range(len(traces))]
             squares = np.array([((m.T @ m if len(m) > k else m @ m.T) ** 2).sum() for m in members])
-        return float(self.within_range(units.wobble @ (traces**2 + squares) / (k * (k + 1))))
+        wobble = units.wobble @ (traces**2 + squares)
+        for root, dof in self.drawn:  # one variance scales the whole of its share
+            share = whitener.T @ root @ root.T @ whitener
+            wobble += 2 * (share**2).sum() / dof
+        return float(self.within_range(wobble / (k * (k + 1))))
 
 
 def score_variances(function: LossExpansion, found: Solution) -> Array:

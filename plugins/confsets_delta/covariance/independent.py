@@ -21,7 +21,7 @@ class RowScores(Scores):
 
     def with_inputs(self, function: LossExpansion, linear: Linearisation) -> Array:
         assert linear.row_terms is not None
-        chosen, rows = averaged_rows(linear), function.rows
+        chosen, rows = averaged_rows(linear), function.evaluator().rows
         if linear.rows is not None:
             rows = rows.at(function.sample.X[chosen])
         shares = row_shares(linear, function.sample)

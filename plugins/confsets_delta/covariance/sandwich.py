@@ -4,6 +4,7 @@ With H the Hessian of the summed objective and D the functional's derivative, ro
 estimate by -L′ᵢ · DH⁻¹φᵢ. DH⁻¹ is called the influence here.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -32,9 +33,14 @@ def estimator_for(function: LossExpansion) -> CovarianceEstimator:
 
 
 class Sandwich:
-    """What all functionals share. `prior` is τ², or 0 if the target is the regularized function."""
+    """What all functionals share. `prior` is τ², or 0 if the target is the regularized function.
 
-    def __init__(self, optimum: Optimum, meat: Meat, prior: float) -> None:
+    `random` holds each random effect's coefficients, and the degrees of freedom of its variance.
+    """
+
+    def __init__(
+        self, optimum: Optimum, meat: Meat, prior: float, random: Sequence[tuple[slice, float]] = ()
+    ) -> None:
         self.function, self.ridge, self.prior = optimum.function, optimum.ridge, prior
         self.hessian_chol = optimum.solution.root
         self.curvature = float(self.function.weights @ optimum.solution.second)
@@ -42,12 +48,32 @@ class Sandwich:
         self.pull = bias.penalty_variance(self.function, self.ridge, prior)
         if meat.pulled is not None:
             self.pull = self.pull * ~meat.pulled
+        self.random = [(span, dof) for span, dof in random if self.pull[span].all()]
+        for span, _ in self.random:
+            self.pull[span] = 0
         self.meat_sqrt = matrix_sqrt(meat.matrix + np.diag(self.pull), meat.sizes + self.pull)
+
+    def _drawn(self, influence: Array, linear: Linearisation) -> list[tuple[Array, float]]:
+        """For each random effect, what one deviation in each level adds to the error.
+
+        An average over many levels stands for their population, in which they average to zero.
+        """
+        found = []
+        for span, dof in self.random:
+            penalty, own = self.function.rows.penalty[span], linear.derivative[:, span]
+            loadings = influence[:, span] * self.ridge * penalty
+            if (
+                linear.row_terms is not None
+            ):  # one level's mean, or two levels' gap, is theirs alone
+                loadings = loadings - own * (np.count_nonzero(own, axis=1) > 2)[:, None]
+            found.append((loadings * np.sqrt(self.prior / penalty), dof))
+        return found
 
     def infer(self, linear: Linearisation) -> Inference:
         function = self.function
         influence = solve_with(self.hessian_chol, linear.derivative.T).T
-        root = influence @ self.meat_sqrt
+        drawn = self._drawn(influence, linear)
+        root = np.hstack([influence @ self.meat_sqrt, *(loadings for loadings, _ in drawn)])
         if linear.row_terms is not None:
             root = matrix_sqrt(root @ root.T + self.input_sampling(influence, linear))
         if self.prior and linear.trends is not None:
@@ -61,7 +87,9 @@ class Sandwich:
         most = np.inf if function.plain else subset_dof(linear, function.sample)
         dof = DegreesOfFreedom(most)
         if self.dof is not None:
-            dof = replace(self.dof, value=most, sources=influence, pull=self.pull, unseen=unseen)
+            dof = replace(
+                self.dof, value=most, sources=influence, pull=self.pull, unseen=unseen, drawn=drawn
+            )
         inference = Inference(
             linear.value, root, linear.names or [], dof, independent, linear.scale
         )

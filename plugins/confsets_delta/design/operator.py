@@ -71,6 +71,10 @@ class FitRows(RowOperator):
     features: Callable[[Array], Array]
 
     @abstractmethod
+    def forget(self) -> Self:
+        """A copy that keeps no features."""
+
+    @abstractmethod
     def gram(self, weights: Array) -> Array:
         """Φᵀ diag(weights) Φ, for weights of 0 or more."""
 

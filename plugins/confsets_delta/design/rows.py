@@ -86,7 +86,6 @@ class Rows(FitRows):
         return twin
 
     def forget(self) -> Self:
-        """A copy that keeps no features."""
         twin = copy.copy(self)
         twin.cache = None
         return twin

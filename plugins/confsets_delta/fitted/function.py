@@ -62,9 +62,9 @@ class FittedFunction(ABC):
         """The part of the kernel that the features do not span; by default none."""
         return np.zeros((len(A), len(B)))
 
-    def varying(self) -> Array:
-        """Which features are not the intercept."""
-        return self.rkhs_weights() > 0
+    def without_intercept(self, features: Array) -> Array:
+        """(q, r) features, as those of f less its intercept."""
+        return np.asarray(features * (self.rkhs_weights() > 0))
 
     @abstractmethod
     def with_coef(self, coef: Array) -> Self:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from confsets.core.design import Design, Term
 from confsets.errors import OptionError, choice
 from confsets.toolkit import Array
 from confsets_delta.fitted.averages import Reading
@@ -11,6 +12,7 @@ from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.functionals.base import OnScale, shown
 from confsets_delta.functionals.pointwise import Values
 from confsets_delta.linearisation import Linearisation
+from confsets_delta.terms.inputs import Inputs
 
 # Kernel values that a partial dependence may use; past that it averages over fewer rows.
 MOST_WORK = 3e8
@@ -25,6 +27,8 @@ class AverageSlopes(OnScale):
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
         effects, readings = fit.sample.effects, []
+        if not effects:  # every factor is random, or too large to tabulate
+            return fit.population_average([Reading()], ["mean"], self.which)
         for effect in effects:
             if effect.change is None:
                 readings.append([Reading(along=effect.columns[0])])
@@ -53,12 +57,20 @@ class PartialDependence(OnScale):
         return replace(linear, points=points)
 
 
+def inputs_of(design: Design, column: str) -> list[Term]:
+    """The inputs that move with a raw column. A random effect of it and others stays as it is."""
+    random = design.random if isinstance(design, Inputs) else set()
+    own = [term for term in design.terms if column in term.variables]
+    own = [t for t in own if len(t.variables) == 1 or t.columns[0] not in random] or own
+    if shared := [term.name for term in own if len(term.variables) > 1]:
+        raise OptionError(f"{column!r} shares the input {shared[0]!r}; use res.curve.")
+    return own
+
+
 def settings(fit: FittedFunction, column: str, values: Any) -> tuple[Array, list[dict[int, float]]]:
     """Typical rows with a raw column at each value, and what its inputs are held at there."""
     design = fit.sample.design
-    terms = [term for term in design.terms if column in term.variables]
-    if shared := [term.name for term in terms if len(term.variables) > 1]:
-        raise OptionError(f"{column!r} shares the input {shared[0]!r}; use res.curve.")
+    terms = inputs_of(design, column)
     points, columns = (
         fit.encode(design.along(column, values)),
         [j for t in terms for j in t.columns],

@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from confsets.core.design import Term, two_valued
+from confsets.core.design import two_valued
 from confsets.core.functional import Functional
 from confsets.errors import DataError, OptionError, choice
 from confsets.toolkit import Array
 from confsets_delta.fitted.averages import Reading
 from confsets_delta.fitted.function import FittedFunction
-from confsets_delta.functionals.averages import held_at, settings
+from confsets_delta.functionals.averages import held_at, inputs_of, settings
 from confsets_delta.linearisation import Linearisation, Scale
 from confsets_delta.population import averaged_rows, row_shares
+from confsets_delta.terms.inputs import Inputs
 
 # The rows' own terms that may be held; past that, the average is over fewer rows.
 MOST_TERMS = 3e7
@@ -53,21 +54,22 @@ class AverageEffect(Functional):
         design, X = fit.sample.design, fit.sample.X
         inputs = {term.name: term for term in design.terms}
         column = choice("column", self.column, {**design.variables, **inputs})
-        own = [inputs[column]] if column not in design.variables else _reading(design.terms, column)
+        own = inputs_of(design, column) if column in design.variables else [inputs[column]]
         variable = design.variables.get(column)
-        if variable and variable.levels and (len(own) > 1 or own[0].categorical):
-            factor = next((term for term in own if term.categorical), own[0])
-            others = list(variable.levels)
-            levels = [others.pop(factor.reference), *others]
-            if len(design.effects(factor, X)) in (0, len(others)):
-                held = settings(fit, column, np.array(levels, dtype=object))[1]
-                return [Reading(held=h) for h in held], [f"{column}[T.{v}]" for v in others]
+        if variable and variable.levels and len(own) > 1:  # as in C(year) + year:region
+            held = settings(fit, column, np.array(variable.levels, dtype=object))[1]
+            return [Reading(held=h) for h in held], [
+                f"{column}[T.{v}]" for v in variable.levels[1:]
+            ]
+        # Beside an indicator such as I(x > 65), the column's own effect is its slope.
         term = next(
             (t for t in own if not (t.categorical or two_valued(X[:, t.columns[0]]))), own[0]
         )
         effects = design.effects(term, X)
+        if term.categorical and isinstance(design, Inputs):  # also those that no table holds
+            effects = design.changes(term)
         if not effects:
-            raise OptionError(f"Name the column behind {column!r}: {', '.join(term.variables)}.")
+            raise DataError(f"{column!r} has one level, so it has no effect.")
         names = [effect.name for effect in effects]
         if effects[0].change is None:
             return [Reading(along=term.columns[0])], names
@@ -85,13 +87,6 @@ class AverageEffect(Functional):
             raise DataError(f"The group {label!r} of by= is one row. Merge it, or use a subset.")
         labels = [f" | {self.by.name} = {groups.categories[code]}" for code in present]
         return [1.0 * (groups.codes == code) for code in present], labels
-
-
-def _reading(terms: list[Term], column: str) -> list[Term]:
-    own = [term for term in terms if column in term.variables]
-    if shared := [term.name for term in own if len(term.variables) > 1]:
-        raise OptionError(f"{column!r} shares the input {shared[0]!r}, so it cannot move alone.")
-    return own
 
 
 def _within_groups(

@@ -82,13 +82,12 @@ class L2Norm(OverBox):
         super().__init__(lower, upper, "linear")
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
-        kept = fit.varying()
         X, weights = self.rule(fit, NODES)
-        features = fit.features(X) * kept
+        features = fit.without_intercept(fit.features(X))
         f = features @ fit.coef
         value, derivative = weights @ f**2, 2 * (weights * f) @ features
         X, weights = self.rule(fit, COARSE_NODES)
-        weights = 2 * weights * (fit.features(X) @ (fit.coef * kept))
+        weights = 2 * weights * (fit.without_intercept(fit.features(X)) @ fit.coef)
         unseen = fit.weighted_sum(X, weights, which="linear").unseen
         corners = fit.encode(self.box(fit))
         return Linearisation(value, derivative, ["L2 norm"], unseen, scale=NORM, points=corners)

@@ -125,7 +125,7 @@ class Tuner:
         return best
 
     def _pilot_data(self, loss: LossFunction) -> tuple[Array, Array, Array, Array, Cells]:
-        """X, y, weights, offset and cells for the pilot fits: the cells' means where the loss allows."""
+        """X, y, weights, offset and cells of the pilot fits: the cells' means, if these do."""
         X, y, weights, cells = self.sample.X, self.sample.y, self.weights, self.cells
         offset = self.sample.offset
         if loss.exponential_family and len(cells.points) >= FEW_POINTS and offset is None:

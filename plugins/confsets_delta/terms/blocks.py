@@ -51,15 +51,18 @@ class Block(ABC):
 
 @dataclass(frozen=True)
 class Linear(Block):
-    """(the product of the `numbers` - `origin`) / `scale`, for each combination of the `factors`.
+    """The product of the `numbers` less their `centres`, for each combination of the `factors`.
 
-    With neither it is the constant. Every level has a column; see `additive.ridges`.
+    With neither it is the constant. Every level has a column; see `additive.ridges`. The `origin`
+    and multiples of other lines (`less`) are subtracted, and the rest is divided by `scale`.
     """
 
     numbers: tuple[int, ...] = ()
     factors: tuple[int, ...] = ()
     sizes: tuple[int, ...] = ()
+    centres: tuple[float, ...] = ()
     origin: float = 0.0
+    less: tuple[tuple["Linear", float], ...] = ()
     scale: float = 1.0
     penalised: bool = False
 
@@ -74,7 +77,11 @@ class Linear(Block):
     def entries(self, Z: Columns) -> Array:
         if not self.numbers:
             return np.ones(len(Z[0]))
-        return np.asarray((math.prod(Z[j] for j in self.numbers) - self.origin) / self.scale)
+        parts = [Z[j] - centre for j, centre in zip(self.numbers, self.centres, strict=True)]
+        found = parts[0] if len(parts) == 1 else np.prod(parts, axis=0) - self.origin
+        for line, multiple in self.less:
+            found -= multiple * line.entries(Z)
+        return np.asarray(np.divide(found, self.scale, out=found))
 
     def rows(self, Z: Columns) -> BlockRows:
         entries = self.entries(Z)
@@ -162,13 +169,19 @@ class Smooth(Block):
 
     def pieces_of(self, line: Block) -> Array | None:
         """The coefficients on this spline's gaps of the constant, or of the line in its input."""
-        if self.knots is None or self.by or not isinstance(line, Linear) or line.factors:
+        if (
+            self.knots is None
+            or self.by
+            or not isinstance(line, Linear)
+            or line.factors
+            or line.less
+        ):
             return None
         pieces, coordinates = np.zeros((len(self.knots) - 1, 4)), self.coordinates
         if not line.numbers:
             pieces[:, 0] = 1
         elif line.numbers == coordinates.columns and not (coordinates.warps or coordinates.periods):
-            ends = (self.knots - line.origin) / line.scale
+            ends = (self.knots - line.centres[0]) / line.scale
             pieces[:, 0], pieces[:, 1] = ends[:-1], np.diff(ends)
         else:
             return None
@@ -237,7 +250,8 @@ class Products(Block):
         if not self.right:
             return np.empty((len(part[0]), 0))
         right = np.hstack([block.features(part) for block in self.right])
-        return (self.left.features(part)[:, :, None] * right[:, None]).reshape(len(right), -1)
+        products: Array = self.left.features(part)[:, :, None] * right[:, None]
+        return products.reshape(len(right), -1)
 
     def rows(self, Z: Columns) -> BlockRows:
         return Computed(partial(self.features, Z), len(Z[0]), self.count)

@@ -27,7 +27,7 @@ class Coordinates:
 
     def _of(self, j: int, x: Array) -> Array:
         if j in self.sizes:
-            return 1.0 * (x[:, None] == np.arange(self.sizes[j]))
+            return np.asarray(x[:, None] == np.arange(self.sizes[j]), dtype=float)
         if j in self.periods:
             radius = self.periods[j] / (2 * np.pi)
             return np.asarray(radius * np.column_stack([np.cos(x / radius), np.sin(x / radius)]))

@@ -20,7 +20,7 @@ from confsets_delta.terms.formula import Expression
 class Labels:
     """A factor's values, and the reference level if the formula names one."""
 
-    values: pd.Categorical
+    values: Any
     base: Any = None
 
 
@@ -49,20 +49,27 @@ class Expressions:
             columns.require_finite(found, what, "Check the transform's domain.")
         return found
 
-    def _run(self, expression: Expression, code: str, clean: Mapping[str, Column]) -> Any:
+    def _run(
+        self, expression: Expression, code: str, clean: Mapping[str, Column]
+    ) -> Array | Labels:
         from formulaic.transforms import TRANSFORMS
         from formulaic.utils.stateful_transforms import stateful_eval
 
         assert self._formula is not None
-        node: Any = syntax.python(code).body
-        if syntax.calls(node, "C") and len(node.args) == 1 and not node.keywords:
-            if (name := syntax.name_of(node.args[0])) in clean:
-                return Labels(pd.Categorical(clean[str(name)]))
+        if (name := plain_labels(code)) in clean:
+            return Labels(pd.Categorical(clean[str(name)]))
         raw = {v: pd.Series(clean[v], name=v).astype(self._types[v]) for v in expression.variables}
         names = {**TRANSFORMS, "C": partial(_labels, raw, clean), **self._formula.context(raw)}
         with explained(self._formula.text):
             found = stateful_eval(code, names | raw, {}, self._state, None)
             return found if isinstance(found, Labels) else _read(found, expression.name)
+
+
+def plain_labels(code: str) -> str | None:
+    """The column g, if the code is just C(g)."""
+    node: Any = syntax.python(code).body
+    plain = syntax.calls(node, "C") and len(node.args) == 1 and not node.keywords
+    return syntax.name_of(node.args[0]) if plain else None
 
 
 def _labels(
@@ -74,11 +81,14 @@ def _labels(
     levels: Any = None,
 ) -> Labels:
     """C(), which gives a column's levels the labels that they were read with."""
+    from formulaic.utils.sentinels import UNSET
+
     name = next((name for name, column in raw.items() if column is data), None)
     values = pd.Series(getattr(data, "__wrapped__", data) if name is None else clean[name])
     values.name = name or "C()"
     found = pd.Categorical(values) if levels is None else columns.read_known(values, list(levels))
-    return Labels(found, getattr(contrasts, "base", None))
+    base = getattr(contrasts, "base", None)
+    return Labels(found, None if base is UNSET else base)
 
 
 def _read(found: Any, name: str) -> Array | Labels:

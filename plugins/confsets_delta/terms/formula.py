@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from confsets.data import syntax
 from confsets.data.formula import Formula, explained
 from confsets.errors import DataError, listed
@@ -100,7 +102,9 @@ def _special(
         variables = [_grouping(node, name) for node in call.args]
         parts = (Expression(":".join(variables), tuple(variables), labels=True),)
     by = _expression(given.pop("by"), columns) if "by" in given else None
-    options = {option: eval(ast.unparse(node), dict(context)) for option, node in given.items()}
+    options = {
+        option: eval(ast.unparse(node), {"np": np} | context) for option, node in given.items()
+    }
     return Declared(name, kind, parts, by, options)
 
 

@@ -16,8 +16,8 @@ from confsets.data.formula import Formula
 from confsets.data.formula_design import Rowwise
 from confsets.errors import DataError, listed
 from confsets.toolkit import Array
-from confsets_delta.terms.expressions import Expressions, Labels
-from confsets_delta.terms.formula import Expression, declared, of_columns
+from confsets_delta.terms.expressions import Expressions, Labels, plain_labels
+from confsets_delta.terms.formula import Declared, Expression, declared, of_columns
 
 # Each level's row in the table of average slopes costs a pass over the data.
 MOST_TABULATED_LEVELS = 100
@@ -70,22 +70,23 @@ class Inputs(TableDesign):
     def learn(self, clean: Mapping[str, Column], count: int, coding: Coding) -> Array:
         used = dict.fromkeys(part for term in self.declared for part in term.expressions)
         values = {part: self._expressions.value(part, clean) for part in used}
+        self.declared = [_as_one(term, self.declared, values) for term in self.declared]
+        used = dict.fromkeys(part for term in self.declared for part in term.expressions)
+        values = {p: values[p] if p in values else self._expressions.value(p, clean) for p in used}
         derived = self._derived = _derived(values, clean)
         for part in used:
             for raw in [Expression(v, (v,)) for v in part.variables] if part in derived else [part]:
                 if raw not in values:
                     values[raw] = self._expressions.value(raw, clean)
                 self._add_input(raw, values)
-        self.sources = [(j,) for j in range(len(self._inputs))]
+        self.sources: list[tuple[int, ...]] = [(j,) for j in range(len(self._inputs))]
         for part in derived:
             width = np.reshape(np.asarray(values[part]), (count, -1)).shape[1]
             self.places[part] = tuple(range(len(self.sources), len(self.sources) + width))
             self.sources += [tuple(self._column_of(v) for v in part.variables)] * width
         self._learn_random()
         X = self._stacked([values[part] for part in self._inputs], count)
-        self._computed = [part for part in used if part.code is not None]
-        checked = [v for p in self._computed if not p.name.startswith("C(") for v in p.variables]
-        checked += [v for p in self._computed if p.name.count("(") > 1 for v in p.variables]
+        checked = [v for p in used if p.code and not plain_labels(p.code) for v in p.variables]
         expanded = np.column_stack([X, *(np.asarray(values[p]) for p in derived)]) if derived else X
         self._rowwise = Rowwise(clean, expanded, dict.fromkeys(checked))
         return X
@@ -104,14 +105,20 @@ class Inputs(TableDesign):
         if isinstance(value, Labels):
             levels = tuple(value.values.categories)
             for column, known in self.levels.items():  # g, C(g) and re(g) are one input
-                if known == levels and self._inputs[column].variables == part.variables:
+                other = self._inputs[column]
+                alike = known == levels and other.variables == part.variables
+                if alike and np.array_equal(value.values.codes, values[other].values.codes):  # type: ignore[union-attr]
                     self.places[part] = (column,)
                     return
             counts = np.bincount(value.values.codes + 1, minlength=len(levels) + 1)[1:]
             if empty := [level for level, count in zip(levels, counts, strict=True) if not count]:
                 raise DataError(f"No row of {part.name!r} has the level {listed(empty)}. Drop it.")
             self.levels[j] = levels
-            reference = levels.index(value.base) if value.base in levels else 0
+            if value.base is not None and value.base not in levels:
+                raise DataError(
+                    f"The reference {value.base!r} of {part.name!r} is none of {listed(levels)}."
+                )
+            reference = 0 if value.base is None else levels.index(value.base)
         self.places[part] = (j,)
         self._inputs.append(part)
         self.names.append(part.name)
@@ -192,9 +199,21 @@ class Inputs(TableDesign):
         if not term.categorical:
             return super().effects(term, X)
         j = term.columns[0]
-        many = [k for k, levels in self.levels.items() if len(levels) > MOST_TABULATED_LEVELS]
-        left_out = self.random if len({*many, *self.random}) == len(self.terms) else many
-        return [] if j in {*left_out, *self.random} else self.changes(term)
+        tabulated = j not in self.random and len(self.levels[j]) <= MOST_TABULATED_LEVELS
+        return self.changes(term) if tabulated else []
+
+
+def _as_one(
+    term: Declared, terms: list[Declared], values: Mapping[Expression, Array | Labels]
+) -> Declared:
+    """A product of numbers that enter nowhere else is one input."""
+    own = [name for part in term.parts for name in part.variables]
+    others = {v for t in terms if t is not term for part in t.expressions for v in part.variables}
+    numbers = all(not isinstance(v := values[part], Labels) and v.ndim == 1 for part in term.parts)
+    if term.kind != "linear" or len(term.parts) < 2 or not numbers or others.intersection(own):
+        return term
+    code = " * ".join(f"1.0 * ({part.code or f'Q({part.variables[0]!r})'})" for part in term.parts)
+    return replace(term, parts=(Expression(term.name, tuple(dict.fromkeys(own)), code),))
 
 
 def _derived(

@@ -87,7 +87,7 @@ class Products(ABC):
 class Tabulated(Products):
     """For many rows of terms with one input each: a table for each pair of blocks.
 
-    A line, or the constant, is a cubic too. So it joins a spline's table, and needs none of its own.
+    A line, or the constant, is a cubic too. So it joins a spline's table, and needs no other.
     """
 
     def __init__(self, parts: Parts, length: int, guests: Guests) -> None:

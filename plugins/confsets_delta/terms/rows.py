@@ -54,7 +54,6 @@ class TermRows(FitRows):
         return twin
 
     def forget(self) -> Self:
-        """A copy that keeps no features."""
         twin = copy.copy(self)
         twin._made = {}
         vars(twin).pop("products", None)

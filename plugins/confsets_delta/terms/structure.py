@@ -1,9 +1,8 @@
 """Turns the terms that were declared, or the automatic model's, into blocks."""
 
 import itertools
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,11 @@ from confsets.errors import DataError
 from confsets.toolkit import Array, number
 from confsets_delta.design.warp import Warp, usual_warp
 from confsets_delta.options import FitOptions
-from confsets_delta.terms.blocks import Block, By, Linear
+from confsets_delta.terms.blocks import Block, By
 from confsets_delta.terms.coordinates import Coordinates
 from confsets_delta.terms.formula import Declared
 from confsets_delta.terms.inputs import Inputs
+from confsets_delta.terms.lines import Lines
 from confsets_delta.terms.nesting import cluster_of
 from confsets_delta.terms.smooths import Recipe, Searched, Spline
 from confsets_kernels import dot_product
@@ -74,15 +74,11 @@ class Structure:
         self.terms: list[ModelTerm] = []
         self.recipes: dict[int, Recipe] = {}
         self.automatic = not (design.explicit or is_linear(options.kernel))
-        self._shares = weights / weights.sum()
+        self._lines = Lines(design, self.Z, weights, options.intercept)
         self._warps: dict[int, Warp | None] = {}
-        self._bare = [
-            set(self.design.columns_of(t.parts)) for t in design.declared if t.kind == "linear"
-        ]
+        builders = {"linear": self._add_linear, "s": self._add_smooth, "re": self._add_random}
         for term in design.declared:
-            {"linear": self._add_linear, "s": self._add_smooth, "re": self._add_random}[term.kind](
-                term
-            )
+            builders[term.kind](term)
         self.joint = self._joint() if self.automatic else None
 
     def _inputs(self, columns: Sequence[int]) -> tuple[int, ...]:
@@ -95,27 +91,12 @@ class Structure:
             self.blocks.append(block)
         return self.blocks.index(block)
 
-    def line(self, columns: Sequence[int], centred: bool) -> Linear:
-        """The product of these columns, in units of its own spread."""
-        levels = self.design.levels
-        factors = tuple(sorted(j for j in columns if j in levels))
-        numbers = tuple(sorted(j for j in columns if j not in levels))
-        block = Linear(numbers, factors, tuple(len(levels[j]) for j in factors))
-        if not numbers:
-            return block
-        values, shares = block.entries(self.Z), self._shares
-        origin = float(values[0] + shares @ (values - values[0])) if centred else 0.0
-        return replace(
-            block, origin=origin, scale=math.sqrt(shares @ (values - origin) ** 2) or 1.0
-        )
+    def _add_line(self, columns: Sequence[int]) -> int:
+        return self._add(self._lines.fixed(columns, self.blocks))
 
     def _add_linear(self, term: Declared) -> None:
-        owned = []
-        for columns in itertools.product(*(self.design.places[part] for part in term.parts)):
-            factors = {j for j in columns if j in self.design.levels}
-            # Centring changes nothing but the rounding if the model holds what it subtracts.
-            centred = factors in self._bare if factors else self.options.intercept
-            owned.append(self._add(self.line(columns, centred)))
+        products = itertools.product(*(self.design.places[part] for part in term.parts))
+        owned = [self._add_line(columns) for columns in products]
         columns, smooth = self.design.columns_of(term.parts), None
         if self.automatic and self.options.kernel.universal and self._can_bend(columns[0]):
             smooth = self._add_recipe(self._recipe(columns, None, {}))
@@ -130,7 +111,7 @@ class Structure:
             raise DataError(
                 f"In {term.name}, by= must be a number. For two factors write re(g, h)."
             )
-        block = replace(self.line(columns, centred=False), penalised=True)
+        block = self._lines.random(columns)
         self.terms.append(ModelTerm(term.name, columns[:1], (self._add(block),)))
 
     def _add_smooth(self, term: Declared) -> None:
@@ -146,14 +127,9 @@ class Structure:
             named = {term.name: By(by)}
             if by in levels:
                 named = {f"{term.name}[{v}]": By(by, code) for code, v in enumerate(levels[by])}
-            if {by} not in self._bare and not any(
-                t.name == self.design.names[by] for t in self.terms
-            ):
-                # Each curve is centred, so the groups' levels need a term of their own.
-                main = self._add(self.line(times, self.options.intercept))
-                self.terms.append(ModelTerm(self.design.names[by], times, (main,)))
+            self._add_main_effect(by)
         periods = _periods(term, columns)
-        lines = [self._slope(j, times) for j in columns if j not in periods]
+        lines = [self._add_line((j, *times)) for j in columns if j not in periods]
         for name, by_level in named.items():
             smooth = None
             if len(columns) > 1 or self._can_bend(columns[0]) or periods:
@@ -162,8 +138,17 @@ class Structure:
                 ModelTerm(name, self._inputs(columns), tuple(lines), smooth, by_level)
             )
 
-    def _slope(self, j: int, times: tuple[int, ...]) -> int:
-        return self._add(self.line((j, *times), self.options.intercept or bool(times)))
+    def _add_main_effect(self, by: int) -> None:
+        """Each curve is centred, so what it is multiplied by needs a term of its own."""
+        declared = [t for t in self.design.declared if t.kind == "linear"]
+        if all(self.design.columns_of(term.parts) != (by,) for term in declared):
+            known = len(self.blocks)
+            if (main := self._add_line((by,))) == known:
+                self.terms.append(
+                    ModelTerm(
+                        self.design.names[self.design.sources[by][0]], self._inputs([by]), (main,)
+                    )
+                )
 
     def _add_recipe(self, recipe: Recipe) -> int:
         place = self._add(recipe.first())
@@ -177,7 +162,7 @@ class Structure:
         warps = {}
         # A bandwidth that is given is in the data's own units, and a polynomial must stay one.
         if kernel is None or (kernel.universal and not kernel.fixed):
-            for j in set(columns) - {*sizes, *periods}:
+            for j in sorted(set(columns) - {*sizes, *periods}):
                 if j not in self._warps:
                     self._warps[j] = usual_warp(self.Z[j], self.weights)
                 if (warp := self._warps[j]) is not None:
@@ -208,10 +193,10 @@ class Structure:
 
     def _can_interact(self, j: int) -> bool:
         count, x = len(self.design.levels.get(j, ())), self.Z[j]
-        if count and self.groups is not None:
-            # What is particular to one cluster is its noise, which the covariance allows for.
-            if (cluster_of(x.astype(int), self.groups, count) >= 0).all():
-                return False
+        # What is particular to one cluster is its noise, which the covariance allows for.
+        groups = self.groups
+        if count and groups is not None and (cluster_of(x.astype(int), groups, count) >= 0).all():
+            return False
         return bool(np.ptp(x) > 0 and count <= MOST_INTERACTING_LEVELS)
 
     def _joint(self) -> Searched | None:

@@ -22,7 +22,8 @@ def _lowered(part: Indexed, matrix: Array) -> Array:
 
 
 def _shape(a: Indexed, b: Indexed) -> tuple[int, int, int, int]:
-    return a.cells, b.cells, *(POWERS if isinstance(part, Cubic) else 1 for part in (a, b))
+    high, wide = (POWERS if isinstance(part, Cubic) else 1 for part in (a, b))
+    return a.cells, b.cells, high, wide
 
 
 def _arrays(part: Indexed) -> tuple[Array, Array, Array]:

@@ -98,9 +98,8 @@ def read(column: pd.Series, *, as_labels: bool = False) -> Column:
         is_bool = pd.api.types.infer_dtype(column) == "boolean"
         labels = pd.Categorical(values.astype(bool if is_bool else np.int64 if whole else float))
     else:
-        places, found = pd.factorize(
-            (column.astype(str) if column.dtype == object else column).array
-        )
+        text: Any = column.astype(str) if column.dtype == object else column
+        places, found = pd.factorize(text.array)
         levels, order = np.unique(np.array(found.tolist(), dtype=object), return_inverse=True)
         labels = pd.Categorical.from_codes(order[places], pd.Index(levels.tolist()), validate=False)
         if not as_labels:

@@ -75,7 +75,7 @@ class Formula:
         right = [term for term in parsed.rhs if term.degree > 0]
         return list(parsed.lhs), right, len(right) < len(parsed.rhs)
 
-    def context(self, frame: pd.DataFrame) -> dict[str, Any]:
+    def context(self, frame: pd.DataFrame | Mapping[str, pd.Series]) -> dict[str, Any]:
         """What the formula's code can name, beside the columns of `frame`."""
         modules = {alias: importlib.import_module(name) for alias, name in self._modules.items()}
         # formulaic's exp10 is the tenth power of its argument, and its Q fails inside center().

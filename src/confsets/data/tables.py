@@ -41,13 +41,13 @@ def as_frame(data: Any, what: str) -> pd.DataFrame:
         frame = _convert(data)
     except (ValueError, TypeError, AttributeError, NotImplementedError) as error:
         raise DataError(f"{what} is not a table of shape (n,) or (n, d): {error}") from None
-    if frame is data and all(isinstance(name, str) for name in frame.columns.tolist()):
-        return frame.copy(deep=False)
+    frame = frame.copy(deep=False)
+    if isinstance(data, pd.DataFrame) and all(type(name) is str for name in data.columns.tolist()):
+        return frame
     if has_names(data):
         names = [_own_name(data)] if isinstance(data, pd.Series) else map(str, frame.columns)
     else:
         names = [f"x{j + 1}" for j in range(frame.shape[1])]
-    frame = frame.copy(deep=False)
     frame.columns = pd.Index(list(names), dtype=object)
     return frame
 

@@ -97,7 +97,7 @@ class Summary:
     def as_text(self) -> str:
         """Plain text, at most 80 columns wide."""
         lines = [line.center(WIDTH).rstrip() for line in _wrap(self.title)] + ["=" * WIDTH]
-        facts = [f"{label + ':':<14}{show(value)}" for label, value in self.facts]
+        facts = [f"{label + ': ':<14}{show(value)}" for label, value in self.facts]
         short = [fact for fact in facts if len(fact) < WIDTH // 2 - 1]
         lines += [line for fact in facts if fact not in short for line in _wrap(fact, " " * 14)]
         for left, right in zip_longest(short[::2], short[1::2], fillvalue=""):
