@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from confsets.errors import PluginError
-from confsets.toolkit import Array, times_lower
+from confsets.toolkit import Array, blocks
 
 KernelMatrix = Callable[[Array, Array], Array]
 
@@ -60,6 +60,14 @@ class Factor:
     def expand(self, coef: Array) -> Array:
         """Carry (..., r) weights on the features over to the pivots' kernel functions."""
         return np.asarray(coef @ self.whitener)
+
+
+def times_lower(rows: Array, lower: Array) -> Array:
+    """rows @ lower.T for a lower triangle, in panels that skip most of its zeros."""
+    result = np.empty((*rows.shape[:-1], len(lower)))
+    for panel in blocks(len(lower), 1, 256):
+        np.matmul(rows[..., : panel.stop], lower[panel, : panel.stop].T, out=result[..., panel])
+    return result
 
 
 def _inverse(root: Array) -> Array:

@@ -27,7 +27,6 @@ __all__ = [
     "one_thread",
     "progress",
     "read_only",
-    "times_lower",
 ]
 
 Array = NDArray[Any]
@@ -119,14 +118,6 @@ def blocks(count: int, width: int, entries: int = 2**18) -> list[slice]:
     """Cut `count` rows of `width` entries each into slices of about `entries` entries."""
     step = max(1, entries // max(1, width))
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
-
-
-def times_lower(rows: Array, lower: Array) -> Array:
-    """rows @ lower.T for a lower triangle, in panels that skip most of its zeros."""
-    result = np.empty((*rows.shape[:-1], len(lower)))
-    for panel in blocks(len(lower), 1, 256):
-        np.matmul(rows[..., : panel.stop], lower[panel, : panel.stop].T, out=result[..., panel])
-    return result
 
 
 def expit(eta: Array) -> Array:

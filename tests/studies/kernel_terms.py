@@ -279,7 +279,7 @@ def tests(model, args):
             for dialect, term in {"terms": f"s({name})", "automatic": name}.items():
                 table = model.fit(data.assign(y=y), dialect).terms
                 row[dialect] = table.loc[term, "pvalue_bend" if "bend" in case else "pvalue"]
-            if power or (case.startswith("no effect") and run < args.reps // 2):
+            if power or (case.startswith("no effect") and run < args.reps // 4):
                 row["peer"] = len(responses)
                 responses.append(y)
                 tested.append(name)

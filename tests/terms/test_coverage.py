@@ -70,7 +70,7 @@ def test_a_true_null_is_seldom_rejected_under_changing_noise(formula, term, colu
         data["y"] = data.truth + (data.y - data.truth) * data.w**2 / 4
         return FIT(formula, data).fit().terms.loc[term, column] < 0.1
 
-    assert 0.025 < rates(trial, 100).item() < 0.175  # 2.5 errors either side of a tenth
+    assert 0.036 < rates(trial, 200).item() < 0.164  # three errors either side of a tenth
 
 
 def test_an_effect_with_no_average_slope_is_found():

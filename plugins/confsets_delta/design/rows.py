@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from confsets.core.kernel import Kernel
-from confsets.toolkit import Array, blocks, progress, times_lower
+from confsets.toolkit import Array, blocks, progress
 from confsets_delta.design.operator import BLOCK_ENTRIES, FitRows, Steps, holding
 from confsets_delta.linalg import lower_inverse
-from confsets_kernels.factor import Factor
+from confsets_kernels.factor import Factor, times_lower
 
 MOST_CACHED = 30_000_000
 

@@ -149,9 +149,7 @@ def resolve(kind: str, base: Any, given: object, /, **options: Any) -> Any:
         raise OptionError(f"Expected the name or an instance of a suitable {kind}; got {given!r}.")
     classes = {name: entry.cls for (of, name), entry in _table().items() if of == kind}
     if not issubclass(cls := classes.get(given, object), base):
-        suitable = {
-            name: classes[name] for name in sorted(classes) if issubclass(classes[name], base)
-        }
+        suitable = {name: c for name, c in sorted(classes.items()) if issubclass(c, base)}
         for ours, offered in suitable.items():
             # A class may list what other packages call it.
             if given in vars(offered).get("known_as", ()):

@@ -20,7 +20,6 @@ from confsets.data.tables import column_of
 from confsets.errors import ConfsetsError, DataError
 
 DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
-
 SMOOTHS = ("s", "te", "ti")
 
 

@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 from confsets.errors import DataError
@@ -34,7 +33,6 @@ def outline(text: str) -> str:
     return "".join("q" if whole else piece for piece, whole in pieces(text))
 
 
-@lru_cache
 def python(code: str) -> ast.Expression:
     """A factor's code, with each name in backticks as a call of Q."""
     quoted = TOKEN.sub(lambda t: f"Q({t[0][1:-1]!r})" if t[0][0] == "`" else t[0], code)
