@@ -197,3 +197,17 @@ def test_dropped_rows_keep_their_labels():
 def test_a_mistake_is_named(call, message):
     with pytest.raises(cs.ConfsetsError, match=message):
         call()
+
+
+def test_names_that_python_does_not_allow_need_no_quotes():
+    data = DATA.rename(columns={"z": "z.1", "unit": "class", "sex": "is.male"})
+    res = FIT("y ~ s(z.1, by=is.male) + re(class)", data).fit()
+    plain = FIT("y ~ s(z, by=sex) + re(unit)", DATA).fit()
+    np.testing.assert_allclose(res.conf_int(), plain.conf_int())
+    assert len(res.term("re(class)").params) == 30
+
+
+def test_an_indicator_and_its_factor_are_one_input():
+    res = FIT("y ~ treat + s(z, by=C(treat))", DATA).fit()
+    plain = FIT("y ~ C(treat) + s(z, by=C(treat))", DATA).fit()
+    np.testing.assert_allclose(res.conf_int(), plain.conf_int())

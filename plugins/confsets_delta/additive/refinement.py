@@ -34,9 +34,9 @@ DROPPED = 0.03
 JOINT_WIDTHS, MOST_DETAILED_INPUTS = (1.2, 0.55, 0.25, 0.12), 3
 # An idle input starts with this share of the strongest one's sharpness.
 IDLE = 0.15
-# The surface joins at any gain in deviance past the first of these: a stricter test would hide faint
-# interactions from the intervals. Past the second its bandwidths are searched, and the search is
-# believed if it gains as much, and a little more for each input.
+# The surface joins at any gain in deviance past the first of these: a stricter test would hide
+# faint interactions from the intervals. Past the second its bandwidths are searched, and the search
+# is believed if it gains as much, and a little more for each input.
 POSSIBLE, PROMISING, AN_INPUT = 0.2, 2.0, 0.5
 JOINT_STEPS = 2
 

@@ -92,7 +92,7 @@ class System:
 
 
 def combined(pvalues: Sequence[float], weights: Sequence[float]) -> float:
-    """Cauchy's rule (Liu and Xie 2020), whose tail holds under any dependence."""
+    """The Cauchy combination, whose tail holds under any dependence."""
     if len(pvalues) < 2:
         return pvalues[0] if len(pvalues) else np.nan
     # A p-value next to 1 would cancel the evidence of the others.

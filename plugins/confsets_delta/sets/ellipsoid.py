@@ -47,8 +47,14 @@ class Ellipsoid(Results):
 
     @property
     def tvalues(self) -> "pd.Series[float]":
-        """Each estimate over its standard error."""
-        return self.labelled(quantiles.standardised(self._wald_set.estimate, self._wald_set.errors))
+        """Each estimate over its standard error; for a ratio, its logarithm's."""
+        inference = self._wald_set.inference
+        if inference.scale is None or not inference.scale.null:
+            return self.labelled(
+                quantiles.standardised(self._wald_set.estimate, self._wald_set.errors)
+            )
+        gaps = inference.estimate - inference.scale.backward(np.array(inference.scale.null))
+        return self.labelled(quantiles.standardised(gaps, np.sqrt(inference.variance)))
 
     @property
     def df(self) -> "pd.Series[float]":

@@ -1,6 +1,7 @@
 """Reads the terms of a formula: bare ones, `s()` and `re()`."""
 
 import ast
+import keyword
 import re as regex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,9 @@ OPTIONS = {"s": ("by", "kernel", "period", "k"), "re": ("by",)}
 # What mgcv's users type, and what it is here.
 FROM_MGCV = " For bs='re' write re(g); for bs='cc', period=; any other basis is a kernel=."
 QUOTED_BY = regex.compile(r"""(\bby\s*=\s*)(['"])(.+?)\2""")
+# An argument that may be a column's name in R, though not in Python: `Solar.R`, `class`.
+ARGUMENT = regex.compile(r"((?:[(,]|\bby\s*=)\s*)`?([^\W\d][\w.]*)`?(?=\s*[,)])")
+QUOTED = regex.compile(r"Q\('([^\W\d][\w.]*)'\)")
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,19 @@ def with_terms(text: str, scope: Mapping[str, Any]) -> tuple[str, dict[str, Any]
     ours = {name: whole_term for name in called if not callable(scope.get(name))}
     if regex.search(r"(?<![\w.])offset\(", text) and not callable(scope.get("offset")):
         raise DataError("An offset is no term here: pass offset= or exposure= to the model.")
-    return QUOTED_BY.sub(r"\1`\3`", text) if ours else text, {**scope, **ours}
+
+    def quoted(argument: regex.Match[str]) -> str:
+        first, dot, _ = argument[2].partition(".")
+        odd = first not in (*scope, "np") if dot else first.islower() and keyword.iskeyword(first)
+        return f"{argument[1]}Q({argument[2]!r})" if odd else argument[0]
+
+    pieces = [
+        ARGUMENT.sub(quoted, QUOTED_BY.sub(r"\1`\3`", piece))
+        if piece.partition("(")[0] in ours
+        else piece
+        for piece, _ in syntax.pieces(text)
+    ]
+    return "".join(pieces), {**scope, **ours}
 
 
 def of_columns(names: Collection[str]) -> list[Declared]:
@@ -83,7 +99,7 @@ def _declared(term: Any, formula: Formula) -> Declared:
         if isinstance(node, ast.Call) and kind and context.get(kind) is whole_term:
             if len(term.factors) > 1:
                 raise ValueError(f"{kind}() cannot be multiplied; write {kind}(x, by=g).")
-            return _special(name, kind, node, columns, context)
+            return _special(QUOTED.sub(r"\1", name), kind, node, columns, context)
         parts.append(_expression(node, columns, str(factor)))
     return Declared(name, "linear", tuple(parts))
 
@@ -91,7 +107,7 @@ def _declared(term: Any, formula: Formula) -> Declared:
 def _special(
     name: str, kind: str, call: ast.Call, columns: list[str], context: dict[str, Any]
 ) -> Declared:
-    given = {str(keyword.arg): keyword.value for keyword in call.keywords}
+    given = {str(option.arg): option.value for option in call.keywords}
     if unknown := [option for option in given if option not in OPTIONS[kind]]:
         hint = FROM_MGCV if "bs" in unknown else ""
         raise ValueError(f"{kind}() takes {listed(OPTIONS[kind])}, not {listed(unknown)}.{hint}")

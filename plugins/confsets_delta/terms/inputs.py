@@ -70,6 +70,7 @@ class Inputs(TableDesign):
     def learn(self, clean: Mapping[str, Column], count: int, coding: Coding) -> Array:
         used = dict.fromkeys(part for term in self.declared for part in term.expressions)
         values = {part: self._expressions.value(part, clean) for part in used}
+        self.declared = [_as_labels(term, clean) for term in self.declared]
         self.declared = [_as_one(term, self.declared, values) for term in self.declared]
         used = dict.fromkeys(part for term in self.declared for part in term.expressions)
         values = {p: values[p] if p in values else self._expressions.value(p, clean) for p in used}
@@ -203,14 +204,26 @@ class Inputs(TableDesign):
         return self.changes(term) if tabulated else []
 
 
+def _as_labels(term: Declared, clean: Mapping[str, Column]) -> Declared:
+    """In `treat + s(x, by=C(treat))`, the indicator is that factor, not a second input."""
+    part = term.parts[0]
+    if term.kind != "linear" or len(term.parts) > 1 or part.code is not None:
+        return term
+    column = clean[part.variables[0]]
+    if not isinstance(column, pd.Categorical) or len(column.categories) != 2:
+        return term
+    return replace(term, parts=(replace(part, code=f"C(Q({part.variables[0]!r}))"),))
+
+
 def _as_one(
     term: Declared, terms: list[Declared], values: Mapping[Expression, Array | Labels]
 ) -> Declared:
     """A product of numbers that enter nowhere else is one input."""
     own = [name for part in term.parts for name in part.variables]
     others = {v for t in terms if t is not term for part in t.expressions for v in part.variables}
-    numbers = all(not isinstance(v := values[part], Labels) and v.ndim == 1 for part in term.parts)
-    if term.kind != "linear" or len(term.parts) < 2 or not numbers or others.intersection(own):
+    if term.kind != "linear" or len(term.parts) < 2 or others.intersection(own):
+        return term
+    if any(isinstance(value := values[part], Labels) or value.ndim > 1 for part in term.parts):
         return term
     code = " * ".join(f"1.0 * ({part.code or f'Q({part.variables[0]!r})'})" for part in term.parts)
     return replace(term, parts=(Expression(term.name, tuple(dict.fromkeys(own)), code),))
