@@ -147,9 +147,9 @@ class KernelResults(Ellipsoid):
                 "the mean from the reference level, or the lower value."
             )
             notes = [note, *notes]
-        fit = [("Total edf", self.edf), ("Explained", self.deviance_explained)]
-        formats = [show, "{:.1%} of the deviance".format]
-        facts = [(k, form(v)) for (k, v), form in zip(fit, formats, strict=True) if np.isfinite(v)]
+        facts: list[tuple[str, object]] = [("Total edf", self.edf)] if self.edf > 0 else []
+        if np.isfinite(self.deviance_explained):
+            facts.append(("Explained", f"{self.deviance_explained:.1%} of the deviance"))
         if self._term_table is not None:
             facts += [(f"SD of {k}", v) for k, v in self._term_table["sd"].dropna().items()]
         return replace(
@@ -207,10 +207,8 @@ class KernelResults(Ellipsoid):
     ) -> KernelPrediction:
         """The mean as in `predict`, with pointwise intervals or a simultaneous band."""
         frame = self._design.frame(new)
-        X, offsets = (
-            self._design.encode(frame),
-            self.model.offsets(new, len(frame), offset, exposure),
-        )
+        X = self._design.encode(frame)
+        offsets = self.model.offsets(new, len(X), offset, exposure)
         values = self._slopes.sibling(pointwise(self._fit, X, offsets))
         return KernelPrediction(values, frame.index, partial(self._set_of, Means(X, offsets, True)))
 
@@ -346,12 +344,8 @@ class KernelResults(Ellipsoid):
             return self._means(self._design.encode(self._design.along(name, x, at)), 0.0) > value
 
         def accepted(x: Array) -> Array:
-            rows = self._design.along(name, x, at)
-            low, high = (
-                self._set_of(Means(self._design.encode(rows), 0 * x, False), alpha)
-                .bounds(None, False)
-                .T
-            )
+            X = self._design.encode(self._design.along(name, x, at))
+            low, high = self._set_of(Means(X, 0 * x, joint=False), alpha).bounds(None, False).T
             return np.asarray((low <= value) & (value <= high))
 
         level = self.level if alpha is None else 1 - read_alpha(alpha)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import confsets as cs
 from samples import covers, panel
@@ -10,7 +11,7 @@ FIT = cs.KernelModel.from_formula
 
 
 def rates(trial, reps):
-    return cs.coverage_study(lambda rng: trial(int(rng.integers(2**31))), reps, rng=0)["mean"]
+    return cs.coverage_study(lambda rng: trial(int(rng.integers(2**31))), reps, rng=1)["mean"]
 
 
 @pytest.mark.parametrize("groups", [None, "unit"])
@@ -110,3 +111,13 @@ def test_a_quantile_with_fixed_effects_converges(quantile):
     res = FIT("y ~ x + z + treat + unit", data, family).fit()
     assert (res.resid < 0).mean() == pytest.approx(quantile, abs=0.04)
     assert res.params["x"] == pytest.approx(-0.6, abs=0.12)
+
+
+def test_units_with_no_change_do_not_confound_a_short_binary_panel():
+    def trial(seed):
+        data = panel(100, 4, seed)
+        res, risks = FIT("ill ~ x + treat + unit + s(z)", data).fit(), special.expit(data.truth)
+        assert not res.diagnostics.loc["rows a level", "ok"]
+        return res.params["x"] / (-0.6 * np.mean(risks * (1 - risks)))
+
+    assert rates(trial, 30).item() == pytest.approx(1, abs=0.25)

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from confsets.core.check import Check, verdict
 from confsets.core.design import two_valued
 from confsets.core.sample import Sample
-from confsets.errors import listed
-from confsets.toolkit import Array, one_thread, progress
+from confsets.toolkit import one_thread, progress
 from confsets_delta import diagnostics, solver
-from confsets_delta.additive import refinement, ridges
+from confsets_delta.additive import refinement
 from confsets_delta.additive.clustered import NestedCR3
+from confsets_delta.additive.diagnostics import of_terms
 from confsets_delta.additive.function import Additive, stand_ins
 from confsets_delta.additive.term_tests import TermTests
 from confsets_delta.additive.tuning import Tuning
@@ -37,8 +36,6 @@ MOST_REFINEMENTS = 4
 # The joint surface is dropped if it has fewer degrees of freedom than this.
 LEAST_JOINT_EDF = 0.2
 MOST_KEPT_STAND_INS = 2**18
-# A coefficient that the faint ridge holds by more than this share is not estimable.
-ALIASED = 1e-4
 
 
 def has_terms(sample: Sample, options: FitOptions) -> bool:
@@ -121,7 +118,7 @@ class AdditiveFit(LossFit):
         self.penalty = float(ridge / (2 * sample.nobs)) if len(tuning.edf) else 0.0
         self.bandwidth, self.edf = self.function.bandwidths(), float(weights @ leverages)
         self.target = _target(structure, plain)
-        self.checks = diagnostics.of_fit(optimum) + _checks(tuning, structure)
+        self.checks = diagnostics.of_fit(optimum) + of_terms(tuning, structure)
         yield
 
     def term_table(self) -> pd.DataFrame:
@@ -196,70 +193,3 @@ def _target(structure: Structure, plain: bool) -> str:
     if structure.options.kernel.universal:
         return "the true function"
     return "the closest function that this kernel allows, which may not be the true one"
-
-
-def _checks(tuning: Tuning, structure: Structure) -> list[Check]:
-    rows, names = tuning.rows, structure.design.names
-    owners = {b: t.name for t in reversed(structure.terms) for b in (*t.linear, t.smooth)}
-    running = [owners[b] for b, block in enumerate(rows.blocks) if block in tuning.running]
-    smooths = [(b, block) for b, block in enumerate(rows.blocks) if isinstance(block, Smooth)]
-    full = [
-        owners.get(b, "the interactions")
-        for b, block in smooths
-        if tuning.edf[block] > max(0.85 * block.count, 20)
-    ]
-    aliased = [owners[b] for b in _aliased(tuning)]
-    checks = [
-        Check("rank", sum(block.count for _, block in smooths), "The smooth terms' features."),
-        verdict(
-            "rank: used up",
-            listed(full) or "no",
-            not full,
-            "Each smooth term has features to spare.",
-            f"The fit uses nearly all the features of {listed(full)}, so it may be too smooth "
-            "there. Raise max_rank.",
-        ),
-        verdict(
-            "separation",
-            listed(running) or "no",
-            not running,
-            "No coefficient runs off to infinity.",
-            f"Some effects of {listed(running)} have no finite estimate, as for a level with no "
-            f"events. They get a normal prior with deviation {ridges.WEAK_DEVIATION:g} before the "
-            "link, on which their intervals rest.",
-        ),
-        verdict(
-            "aliased terms",
-            listed(aliased) or "no",
-            not aliased,
-            "The data tell each term from the others.",
-            f"The data cannot tell {listed(aliased)} from the other terms, so the intervals for "
-            "their effects are vast. Leave a term out, or put a factor in re().",
-        ),
-    ]
-    warped = {j for _, block in smooths for j in block.coordinates.warps if j < len(names)}
-    if warped:
-        meaning = "These inputs are skewed, so their curves are held smoother along the tail."
-        checks.append(Check("warped inputs", ", ".join(names[j] for j in sorted(warped)), meaning))
-    return checks
-
-
-def _aliased(tuning: Tuning) -> list[int]:
-    """The blocks with a slope, or a difference between levels, that only the faint ridge fixes."""
-    from scipy.linalg import solve_triangular
-
-    rows, found = tuning.rows, []
-    main = [b for b, k in enumerate(rows.blocks) if len(k.columns) == 1 and not k.penalised]
-    contrasts = np.zeros((len(main), rows.count))
-    for contrast, b in zip(contrasts, main, strict=True):
-        weights = np.cos(np.arange(rows.blocks[b].count) ** 2.0)  # any that tell the levels apart
-        contrast[rows.spans[b]] = weights - weights.mean() * (len(weights) > 1)
-    whitened = solve_triangular(tuning.root, contrasts.T, lower=True, check_finite=False)
-    alone: Array = contrasts**2 @ (1 / np.maximum(tuning.gram.diagonal(), 1e-300))
-    for b, variance, least in zip(main, (whitened**2).sum(axis=0), alone, strict=True):
-        shared = any(
-            set(rows.blocks[b].columns) < set(k.columns) for k in rows.blocks if not k.penalised
-        )
-        if variance * ridges.FAINT > ALIASED * least and not shared:
-            found.append(b)
-    return found

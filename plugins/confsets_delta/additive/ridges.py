@@ -16,11 +16,18 @@ UNEVEN = 1000.0
 # A coefficient that runs off to infinity, as for a level with no events, gets a normal prior with
 # this deviation on the link's scale: for a slope, per standard deviation of its input.
 WEAK_DEVIATION = 3.0
+# A panel may have many such units. Shrunk as much, they would confound the slopes.
+MANY_LEVELS, WIDE_DEVIATION = 12, 15.0
+
+
+def precisions(running: Array) -> Array:
+    """The prior's for one block, given which of its coefficients run off; 0 for the others."""
+    return running / (WIDE_DEVIATION if len(running) > MANY_LEVELS else WEAK_DEVIATION) ** 2
 
 
 def untuned(information: Array, weak: Array, noise: float, intercept: bool) -> Array:
-    """The ridges, given the Gram matrix's diagonal and which coefficients run off."""
-    ridges = FAINT * np.where(information > 0, information, information.max())
-    ridges[weak] = noise / WEAK_DEVIATION**2
+    """The ridges, given the Gram matrix's diagonal and the `weak` priors' precisions."""
+    faint = FAINT * np.where(information > 0, information, information.max())
+    ridges = np.where(weak > 0, noise * weak, faint)
     ridges[-1] *= not intercept
     return ridges

@@ -30,6 +30,8 @@ SETTLED, SETTLED_INDEX = 1.0, 0.5
 # Newton's method has converged by this round, unless some coefficient is running off. Such a one
 # moves by about 1 a round, of which an aliased column may take a part.
 PATIENCE, RUNNING = 6, 0.2
+# A round that moves some index this far is checked against the loss itself.
+LONG_STEP = 6.0
 FEWEST_RESIDUAL_DF = 0.5
 # With this many distinct inputs for each feature, a block comes nowhere near them all.
 AMPLE = 50
@@ -124,7 +126,7 @@ class Tuning:
         problem, before, self.rows.penalty = self.problem(), self.fitted, self.ridge
         with np.errstate(over="ignore"):
             self.fitted = problem.fitted(self.coef)
-            overshot = np.abs(self.fitted - before).max() > 2 * ridges.WEAK_DEVIATION and (
+            overshot = np.abs(self.fitted - before).max() > LONG_STEP and (
                 previous is None
                 or not problem.total(self.fitted) + self.ridge @ self.coef**2 / 2
                 <= problem.total(before) + self.ridge @ previous**2 / 2
@@ -159,8 +161,10 @@ class Tuning:
         )
         if self._place is not None:
             sums, totals = (np.bincount(self._place, v) for v in (weighted, curvature))
-            normal = replace(normal, total=sums @ (sums / totals), count=len(sums))
-        weak = np.concatenate([self.running.get(b, np.zeros(b.count, bool)) for b in rows.blocks])
+            normal = replace(normal, total=float(sums @ (sums / totals)), count=len(sums))
+        weak = np.concatenate(
+            [ridges.precisions(self.running.get(b, np.zeros(b.count))) for b in rows.blocks]
+        )
         self.ridge = ridges.untuned(self.gram.diagonal(), weak, self.noise, rows.intercept)
         if not self.loss.exponential_family:
             self.ridge *= ridges.UNEVEN
@@ -191,10 +195,8 @@ class Tuning:
         if groups is None or not tuned or nesting.absorbs(self.rows, groups):
             return best
         # Without the clusters' own intercepts, a curve would take their effects for signal.
-        sums, totals = (
-            self.rows.products.group_sums(groups, self.curvature),
-            np.bincount(groups, weighted),
-        )
+        sums = self.rows.products.group_sums(groups, self.curvature)
+        totals = np.bincount(groups, weighted)
         sizes = np.bincount(groups, self.curvature)
         for correlation in np.array(CORRELATIONS[1:]) * self.weights.sum() / sizes.sum():
             shares = correlation / (1 + correlation * sizes)
