@@ -20,9 +20,8 @@ from confsets_delta.loss_fit import LossFit
 from confsets_delta.options import FitOptions
 from confsets_delta.smoothing import cross_validation, rounds
 from confsets_delta.terms.inputs import Inputs
+from confsets_kernels.factor import FULL_ACCURACY
 from confsets_kernels.stationary import Gaussian
-
-FULL_ACCURACY = 1e-13
 
 
 class Fit(LossFit):

@@ -105,7 +105,7 @@ class Specification(Model):
         summed = bool(terms) or (tunable and (is_linear(kernel) or not kernel.fixed))
         if summed:
             self._read_as(Coding(design=Inputs))
-            summed = bool(terms) or _has_room(self.sample)
+            summed = bool(terms) or _has_room(self.sample, is_linear(kernel))
         if not summed:
             self._read_as(Coding(all_levels=True))
         if self.sample.nobs < 3:
@@ -192,12 +192,13 @@ def _read_penalty(penalty: Any) -> str | float | tuple[float, ...]:
     return tuple(number("Each penalty", value) for value in penalty)
 
 
-def _has_room(sample: Sample) -> bool:
+def _has_room(sample: Sample, straight: bool) -> bool:
     """Whether unpenalised slopes and levels would leave enough rows to measure the noise."""
     design = sample.design
     assert isinstance(design, Inputs)
     count = 1 + sum(len(design.levels.get(j, (0, 1))) - 1 for j in range(len(design.sources)))
-    return sample.nobs - count >= max(FEWEST_SPARE_ROWS, SPARE_SHARE * sample.nobs)
+    needed = 1 if straight else max(FEWEST_SPARE_ROWS, SPARE_SHARE * sample.nobs)
+    return sample.nobs - count >= needed
 
 
 def _require_suited_offsets(family: KernelFamily, offset: Any, exposure: Any) -> None:

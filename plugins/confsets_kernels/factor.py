@@ -11,6 +11,8 @@ from confsets.toolkit import Array, blocks
 KernelMatrix = Callable[[Array, Array], Array]
 
 BLOCK = 400
+# The least share of a kernel that a factor can leave out, given rounding.
+FULL_ACCURACY = 1e-13
 
 
 @dataclass(frozen=True, eq=False)

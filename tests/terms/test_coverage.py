@@ -121,3 +121,19 @@ def test_units_with_no_change_do_not_confound_a_short_binary_panel():
         return res.params["x"] / (-0.6 * np.mean(risks * (1 - risks)))
 
     assert rates(trial, 30).item() == pytest.approx(1, abs=0.25)
+
+
+def test_a_small_sample_is_not_interpolated():
+    def trial(seed):
+        rng = np.random.default_rng(seed)
+        X, new = rng.uniform(-1.5, 1.5, (2, 25, 5))
+        res = cs.KernelModel(X[:, 0] + np.sin(2 * X[:, 1]) + 0.5 * rng.normal(size=25), X).fit()
+        assert res.edf < 16
+        return covers(res.get_prediction(new).conf_int(), new[:, 0] + np.sin(2 * new[:, 1])).mean()
+
+    assert rates(trial, 30).item() > 0.92
+
+
+def test_a_constant_response_has_no_effects():
+    res = FIT("y ~ x + sex + s(z)", panel().assign(y=3.0)).fit()
+    assert (res.terms.pvalue == 1).all() and (res.fittedvalues == 3).all()

@@ -211,3 +211,13 @@ def test_an_indicator_and_its_factor_are_one_input():
     res = FIT("y ~ treat + s(z, by=C(treat))", DATA).fit()
     plain = FIT("y ~ C(treat) + s(z, by=C(treat))", DATA).fit()
     np.testing.assert_allclose(res.conf_int(), plain.conf_int())
+
+
+@pytest.mark.parametrize("term", ["bs(z, df=5)", "z + np.sqrt(z + 2)", "poly(z, 3)"])
+def test_a_basis_that_ends_with_the_data_has_slopes_up_to_its_ends(term):
+    res = FIT(f"y ~ {term} + s(x)", DATA).fit()
+    slopes = res.curve("z", derivative=True)
+    rises = np.gradient(res.curve("z").params, slopes.grid)
+    np.testing.assert_allclose(slopes.params[5:-5], rises[5:-5], atol=0.02)
+    at_rows = res.conf_set("gradient", at=DATA, along="z").params
+    assert res.params["z"] == pytest.approx(at_rows.mean(), rel=1e-4)

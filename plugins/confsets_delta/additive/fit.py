@@ -75,34 +75,11 @@ class AdditiveFit(LossFit):
         self.joint = _add_joint(tuning, structure)
         yield
 
-        rows, ridge = tuning.rows, min(tuning.optimum.ridges, default=1.0)
-        searched = [isinstance(b, Smooth) and b.knots is None for b in rows.blocks]
-        shares = np.repeat(np.where(searched, RIDGE_SHARE, 1), [b.count for b in rows.blocks])
-        rows.penalty = shares * tuning.ridge / ridge
-        found = _solution(tuning, ridge)
-        leverages = np.clip(rows.leverages(found.root) * found.second, 0, 1)
-        cells, chosen = stand_ins(X, weights, leverages, sample.groups)
-        kept = (
-            rows.products.matrix(chosen)
-            if len(chosen) * rows.count <= MOST_KEPT_STAND_INS
-            else None
-        )
-        box = np.array([X.min(axis=0), X.max(axis=0)])
-        self.function = Additive(
-            found.coef,
-            sample,
-            weights,
-            tuning.loss,
-            rows.forget(),
-            cells,
-            box,
-            not plain,
-            plain,
-            kept,
-        )
+        optimum = _optimum(tuning, plain)
+        assert isinstance(optimum.function, Additive)
+        self.function, rows, ridge = optimum.function, tuning.rows, optimum.ridge
         yield
 
-        optimum = Optimum(self.function, rows, found, ridge, leverages)
         estimator = _estimator(optimum, tuning.noise)
         meat = estimator.meat(optimum)
         random = [
@@ -116,7 +93,7 @@ class AdditiveFit(LossFit):
             b: structure.blocks[b] for b, r in structure.recipes.items() if isinstance(r, Searched)
         }
         self.penalty = float(ridge / (2 * sample.nobs)) if len(tuning.edf) else 0.0
-        self.bandwidth, self.edf = self.function.bandwidths(), float(weights @ leverages)
+        self.bandwidth, self.edf = self.function.bandwidths(), float(weights @ optimum.leverages)
         self.target = _target(structure, plain)
         self.checks = diagnostics.of_fit(optimum) + of_terms(tuning, structure)
         yield
@@ -158,6 +135,32 @@ def _add_joint(tuning: Tuning, structure: Structure) -> int | None:
         return place
     vars(tuning).update(additive)
     return None
+
+
+def _optimum(tuning: Tuning, plain: bool) -> Optimum:
+    """The fit at the tuned ridges. The least of them is its own, and the rest are multiples."""
+    rows, sample, weights = tuning.rows, tuning.sample, tuning.weights
+    ridge = min(tuning.optimum.ridges, default=1.0)
+    searched = [isinstance(b, Smooth) and b.knots is None for b in rows.blocks]
+    shares = np.repeat(np.where(searched, RIDGE_SHARE, 1), [b.count for b in rows.blocks])
+    rows.penalty = shares * tuning.ridge / ridge
+    found = _solution(tuning, ridge)
+    leverages = np.clip(rows.leverages(found.root) * found.second, 0, 1)
+    cells, chosen = stand_ins(sample.X, weights, leverages, sample.groups)
+    few = len(chosen) * rows.count <= MOST_KEPT_STAND_INS
+    function = Additive(
+        found.coef,
+        sample,
+        weights,
+        tuning.loss,
+        rows.forget(),
+        cells,
+        box=np.array([sample.X.min(axis=0), sample.X.max(axis=0)]),
+        has_prior=not plain,
+        plain=plain,
+        stand_ins=rows.products.matrix(chosen) if few else None,
+    )
+    return Optimum(function, rows, found, ridge, leverages)
 
 
 def _solution(tuning: Tuning, ridge: float) -> solver.Solution:

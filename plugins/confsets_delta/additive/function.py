@@ -52,26 +52,36 @@ class Additive(LossExpansion):
                 if j < len(span):
                     local = 3 * abs(warp.knee) * warp.stretch(X[:, [j]])[:, 0]
                     sizes[:, j] = np.minimum(sizes[:, j], local)
-        # A derived column, such as a logarithm, may not be defined beyond zero.
-        for j in {j for sources in self.rows.design.sources[len(span) :] for j in sources}:
+        # A derived column, such as a logarithm, may bend ever faster towards zero.
+        for j in self.rows.design.transformed:
             if self.box[0, j] > 0:
                 sizes[:, j] = np.minimum(sizes[:, j], np.maximum(X[:, j], self.box[0, j]))
         return np.asarray(STEP_SHARE * sizes)
 
+    def _kept_inside(self, X: Array) -> Array:
+        """Points that a difference has taken just past the data, moved back for derived columns."""
+        if not (columns := self.rows.design.transformed):
+            return X
+        X, inside = X.copy(), X.clip(*self.box)[:, columns]
+        near = np.abs(inside - X[:, columns]) < 2 * STEP_SHARE * np.ptp(self.box, axis=0)[columns]
+        X[:, columns] = np.where(near, inside, X[:, columns])
+        return X
+
     def feature_slopes(self, X: Array) -> Array:
         enforce("values times features in one set", X.size * len(self.coef), "Ask in batches.")
         slopes, steps = np.zeros((*X.shape, len(self.coef))), DIFFERENCE * self.steps(X)
+        seen = (self.box[0] <= X) & (self.box[1] >= X)
         for j in set(range(X.shape[1])) - set(self.rows.design.levels):
             step = steps * np.eye(X.shape[1])[j]
-            after, before = X + step, X - step
+            after, before = (np.where(seen, self._kept_inside(x), x) for x in (X + step, X - step))
             rise = self.rows.features(after) - self.rows.features(before)
             slopes[:, j] = rise / (after - before)[:, [j]]
         return slopes
 
     def unseen(self, A: Array, B: Array) -> Array:
         rows, total = self.rows, np.zeros((len(A), len(B)))
-        left = rows.design.expand(list(A.T))
-        right = left if B is A else rows.design.expand(list(B.T))
+        left = rows.design.expand(list(self._kept_inside(A).T))
+        right = left if B is A else rows.design.expand(list(self._kept_inside(B).T))
         for block, span in zip(rows.blocks, rows.spans, strict=True):
             if block.penalised:
                 total += block.unseen(left, right) / rows.penalty[span.start]

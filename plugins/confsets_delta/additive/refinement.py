@@ -96,12 +96,8 @@ class Pilot:
     def __init__(self, recipe: Searched, own: Smooth | None, tuning: Tuning) -> None:
         assert tuning.coef is not None
         self.recipe, self.own, self.tuning = recipe, own, tuning
-        rows, points, columns, by = (
-            tuning.rows,
-            recipe.cells.points,
-            recipe.coordinates.columns,
-            recipe.by,
-        )
+        rows, by = tuning.rows, recipe.by
+        points, columns = recipe.cells.points, recipe.coordinates.columns
         Z = [points[:, 0]] * len(rows.Z)
         if by is not None:
             Z[by.column] = np.full(len(points), 1.0 if by.level is None else by.level)
@@ -140,16 +136,12 @@ class Pilot:
         return Evidence(working, recipe.kernel, *recipe.units, owners, rank, floors)
 
     def _background(self, mass: float) -> Array | None:
-        rows, ridge = self.tuning.rows, self.tuning.ridge
-        parts = []
+        tuning, parts = self.tuning, []
         for b, features in self.features.items():
-            least = (
-                0.0
-                if rows.blocks[b].penalised
-                else FAINTEST * self.tuning.gram.diagonal()[rows.spans[b]]
-            )
-            if rows.blocks[b] is not self.own:
-                parts.append(features * np.sqrt(mass / np.maximum(ridge[rows.spans[b]], least)))
+            block, span = tuning.rows.blocks[b], tuning.rows.spans[b]
+            least = 0.0 if block.penalised else FAINTEST * tuning.gram.diagonal()[span]
+            if block is not self.own:
+                parts.append(features * np.sqrt(mass / np.maximum(tuning.ridge[span], least)))
         return np.hstack(parts) if parts else None
 
     def strengths(self) -> Array:

@@ -19,6 +19,8 @@ from confsets_delta.solver import penalised_root
 # A block's signal is its prior variance over the variance of its estimate, in a typical direction.
 FIRST_SIGNAL, LEAST_SIGNAL, MOST_SIGNAL = 100.0, 1e-3, 1e12
 LONGEST_STEP, MOST_STEPS = 4.0, 40
+# The share of the residual degrees of freedom that kernels may use, and the step back towards it.
+MOST_USED, BACKING_OFF = 0.5, 0.25
 # The search ends when a step promises less deviance than this.
 LEAST_GAIN = 0.002
 
@@ -119,8 +121,8 @@ class REML:
             hessian -= np.outer(norms, norms) / self.count
         return self.sizes - traces, self.sizes - traces - norms - prior, hessian
 
-    def optimum(self, ridges: Array) -> REMLOptimum:
-        """Newton's method from these ridges, of which any may be NaN."""
+    def optimum(self, ridges: Array, smooth: Array) -> REMLOptimum:
+        """Newton's method from these ridges, of which any may be NaN. `smooth` marks the kernels."""
         if not len(self.sizes):
             misfit, noise = self._misfit(self.total)
             return REMLOptimum(ridges, ridges, ridges, noise, misfit + self.log_determinant)
@@ -142,6 +144,13 @@ class REML:
             else:
                 break
             here, found = there, trial
+        # With few rows the likelihood often peaks where a kernel passes through them all.
+        while not self.known and edf @ smooth > MOST_USED * (self.count - edf @ ~smooth):
+            here = here - BACKING_OFF * smooth
+            found = self._evaluate(here) or found
+            edf = self._derivatives(here, *found[1:])[0]
+            if here[smooth].max() < low:
+                break
         signals = np.exp(here)
         return REMLOptimum(self.typical / signals, edf, signals, found[1], found[0])
 

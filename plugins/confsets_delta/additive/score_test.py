@@ -76,7 +76,7 @@ class System:
         known = components[:, others] * np.sqrt(self.pull[others])
         covariance = components @ self.meat @ components.T + known @ known.T
         total, statistic = np.trace(covariance), ((components @ self.pulls) ** 2).sum()
-        if not total > 0:
+        if not (total > 0 and statistic > 0):
             return float(statistic == 0)
         wobble = 1 / ENDLESS
         if self.units is not None:
@@ -86,7 +86,7 @@ class System:
             own = (others >= span.start) & (others < span.stop)
             wobble += ((known[:, own] ** 2).sum() / total) ** 2 / dof
         # Noise in the covariance's estimate makes its eigenvalues look less equal than they are.
-        k, observed = len(components), (covariance**2).sum() / total**2
+        k, observed = len(components), ((covariance / total) ** 2).sum()
         unequal = np.clip(observed - 2 * wobble * (1 - observed), 1 / k, 1)
         return float(fdtrc(1 / unequal, 1 / min(wobble, 0.5), statistic / total))
 
@@ -98,7 +98,7 @@ def combined(pvalues: Sequence[float], weights: Sequence[float]) -> float:
     # A p-value next to 1 would cancel the evidence of the others.
     clipped = np.clip(pvalues, 1e-300, 0.9)
     cauchy = np.arctan2(1, np.average(1 / np.tan(np.pi * clipped), weights=weights)) / np.pi
-    return float(DEPENDENCE * cauchy)
+    return 1.0 if min(pvalues) == 1 else float(DEPENDENCE * cauchy)
 
 
 def pvalues_of(

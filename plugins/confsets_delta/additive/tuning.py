@@ -16,7 +16,7 @@ from confsets_delta.loss import LossFunction
 from confsets_delta.smoothing.widths import CORRELATIONS
 from confsets_delta.smoothing.working import FEW_POINTS, quadratic
 from confsets_delta.terms import nesting
-from confsets_delta.terms.blocks import Block
+from confsets_delta.terms.blocks import Block, Smooth
 from confsets_delta.terms.rows import TermRows
 
 # The deviance that a block pays for a signal of 1; see `REML`.
@@ -185,13 +185,14 @@ class Tuning:
         spans = [span for _, span in tuned]
         floors = np.array([FLOOR * (block not in self.unfloored) for block, _ in tuned])
         start = np.array([self.block_ridges.get(block, np.nan) for block, _ in tuned])
+        smooth = np.array([isinstance(block, Smooth) for block, _ in tuned], dtype=bool)
         reml, groups = REML(normal, spans, self.ridge, floors), self.sample.groups
         if reml.residual_df < FEWEST_RESIDUAL_DF and not self.running:
             raise DataError(
                 f"The unpenalised terms use up all {normal.count:.0f} rows, so nothing is left to "
                 "measure the noise. Leave a term out, or put a factor in re()."
             )
-        best = reml.optimum(start)
+        best = reml.optimum(start, smooth)
         if groups is None or not tuned or nesting.absorbs(self.rows, groups):
             return best
         # Without the clusters' own intercepts, a curve would take their effects for signal.
@@ -206,7 +207,7 @@ class Tuning:
                 pulls=normal.pulls - (totals * shares) @ sums,
                 total=normal.total - shares @ totals**2,
             )
-            found = REML(within, spans, self.ridge, floors).optimum(best.ridges)
+            found = REML(within, spans, self.ridge, floors).optimum(best.ridges, smooth)
             deviance = found.deviance + np.log1p(correlation * sizes).sum()
             if deviance > best.deviance:
                 break

@@ -70,7 +70,7 @@ class HC2(CovarianceEstimator):
     Σ vᵢφᵢφᵢᵀ - (Σ sᵢφᵢ)(Σ sᵢφᵢ)ᵀ / n,   sᵢ = L′ᵢ / √(1 - hᵢ),   vᵢ = sᵢ²
 
     HC3 would double the variance in a panel of two periods. `residuals.unbiased` steadies vᵢ for a
-    row that nearly sets its own fit.
+    row that nearly sets its own fit, and takes HC3's in a very small sample.
     """
 
     def meat(self, optimum: Optimum) -> Meat:

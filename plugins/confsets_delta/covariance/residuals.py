@@ -13,6 +13,8 @@ from confsets_delta.solver import Solution
 ISOLATED, RAMP = 0.2, 0.3
 # Under HC2 it borrows fully at this leverage, so that the two rows of a pair keep their own.
 POOLED = 0.9
+# Between these residual degrees of freedom HC3 gives way to HC2, which alone is too short there.
+FEW_RESIDUALS = (30, 60)
 NEIGHBOURS = 8
 MOST_COMPARED = 5000
 # One minus a leverage cannot be computed below this.
@@ -29,12 +31,14 @@ def unbiased(
     """
     free = np.maximum(1 - leverages, RESOLUTION)
     own = np.clip((POOLED - leverages) / RAMP, 0, 1)
-    scores = found.first * np.sqrt(own / free)
-    variances, weights = scores**2, function.weights
+    weights = function.weights
+    power = np.interp(weights @ free, FEW_RESIDUALS, (2, 1))
+    scores = found.first * np.sqrt(own / free**power)
+    variances = scores**2
     if own.min() < 1:
         shape = found.second if function.loss.linked else np.ones(len(free))
         pooled = weights @ found.first**2 / max(weights @ (free * shape), RESOLUTION)
-        variances += (1 - own) * pooled * shape
+        variances += (1 - own) * pooled * shape / np.maximum(free, 1 - POOLED) ** (power - 1)
     return scores, variances, own**2 / free
 
 

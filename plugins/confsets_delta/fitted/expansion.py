@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from confsets.core.check import Check
 from confsets.core.kernel import Kernel
 from confsets.core.sample import Sample
 from confsets.limits import enforce
@@ -17,7 +18,7 @@ from confsets_delta.design.rows import Rows
 from confsets_delta.design.warp import widths_at
 from confsets_delta.fitted.evaluator import STEP_SHARE, Evaluator
 from confsets_delta.fitted.function import FittedFunction
-from confsets_delta.linearisation import Scale
+from confsets_delta.linearisation import Scale, outside_the_data
 from confsets_delta.loss import LossFunction
 from confsets_kernels.factor import Factor
 
@@ -57,6 +58,9 @@ class LossExpansion(FittedFunction):
     def features(self, X: Array) -> Array:
         enforce("values times features in one set", len(X) * len(self.coef), "Ask in batches.")
         return self.rows.features(X)
+
+    def outside(self, X: Array) -> Check:
+        return outside_the_data(X, self.box, self.has_prior)
 
     def cell_features(self) -> Array:
         return self.rows.features(self.cells.points)

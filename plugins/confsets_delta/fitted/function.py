@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from confsets.core.check import Check
 from confsets.core.sample import Sample
 from confsets.errors import OptionError
 from confsets.toolkit import Array
@@ -15,7 +16,7 @@ from confsets_delta.design.operator import AnyRows
 from confsets_delta.fitted import averages, sums
 from confsets_delta.fitted.averages import Reading
 from confsets_delta.fitted.evaluator import STEP_SHARE, Evaluator
-from confsets_delta.linearisation import Linearisation
+from confsets_delta.linearisation import Linearisation, outside_the_data
 from confsets_kernels.factor import Factor
 
 
@@ -61,6 +62,11 @@ class FittedFunction(ABC):
     def unseen(self, A: Array, B: Array) -> Array:
         """The part of the kernel that the features do not span; by default none."""
         return np.zeros((len(A), len(B)))
+
+    def outside(self, X: Array) -> Check:
+        """How many of these points lie beyond the range of an input."""
+        rows = self.sample.X
+        return outside_the_data(X, np.array([rows.min(axis=0), rows.max(axis=0)]), has_prior=False)
 
     def without_intercept(self, features: Array) -> Array:
         """(q, r) features, as those of f less its intercept."""

@@ -16,7 +16,7 @@ from confsets_delta.family import KernelFit
 from confsets_delta.fitted import sums
 from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.inference import DegreesOfFreedom, Inference
-from confsets_delta.linearisation import Linearisation, outside_the_data
+from confsets_delta.linearisation import Linearisation
 from confsets_delta.sets.wald import WaldSet
 
 
@@ -94,9 +94,6 @@ def pointwise(fit: KernelFit, X: Array, offset: Array) -> Inference:
             block = fit.infer(Means(X[part], offset[part], joint=False))
             found[0, part], found[1, part] = block.estimate, block.variance
             found[2, part] = block.df.each()
-    rows = fit.function.sample.X
-    box = getattr(fit.function, "box", None)
-    box = np.array([rows.min(axis=0), rows.max(axis=0)]) if box is None else box
-    checks = [outside_the_data(X, box, getattr(fit.function, "has_prior", False))]
+    checks = [fit.function.outside(X)]
     df = EachOwn(values=found[2])
     return Inference(found[0], np.empty((len(X), 0)), [], df, found[1], block.scale, checks=checks)

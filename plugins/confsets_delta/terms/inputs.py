@@ -92,6 +92,11 @@ class Inputs(TableDesign):
         self._rowwise = Rowwise(clean, expanded, dict.fromkeys(checked))
         return X
 
+    @property
+    def transformed(self) -> list[int]:
+        """The inputs that derived columns read. Those, like bs(x), may end where the data do."""
+        return sorted({j for sources in self.sources[len(self.terms) :] for j in sources})
+
     def columns_of(self, parts: Sequence[Expression]) -> tuple[int, ...]:
         return tuple(j for part in parts for j in self.places[part])
 

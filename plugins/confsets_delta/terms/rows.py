@@ -100,6 +100,8 @@ class TermRows(FitRows):
             moved, step = self.reading([j]), DIFFERENCE * sizes[:, j]
             places = np.r_[*(self.spans[b] for b in moved)]
             ends = self.Z[j] + step, self.Z[j] - step
+            if j in self.design.transformed:
+                ends = np.minimum(ends[0], self.Z[j].max()), np.maximum(ends[1], self.Z[j].min())
             for end, rise in zip(ends, (ends[0] - ends[1], ends[1] - ends[0]), strict=True):
                 near = self._with_inputs({j: end}, [self.blocks[b] for b in moved])
                 at_rows[row] += near.values(coef[places]) / rise

@@ -11,7 +11,7 @@ from confsets.toolkit import Array
 from confsets_delta.design.cells import Cells, cells_of, marks
 from confsets_delta.terms.blocks import By, Columns, Smooth
 from confsets_delta.terms.coordinates import Coordinates
-from confsets_kernels.factor import Factor
+from confsets_kernels.factor import FULL_ACCURACY, Factor
 from confsets_kernels.stationary import Matern32
 
 # A Matérn kernel this many times as wide as the input's range is all but a cubic spline, which
@@ -19,8 +19,6 @@ from confsets_kernels.stationary import Matern32
 SPLINE_WIDTH = 3.0
 # The same for a periodic input, in periods.
 CIRCLE_WIDTH = 0.4
-# What a factor may leave out of its kernel, as a share: as little as rounding allows.
-FULL_ACCURACY = 1e-13
 FIRST_TOLERANCE, FIRST_RANK = 1e-4, 30
 MOST_KNOTS = 200
 
@@ -74,10 +72,8 @@ class Spline(Recipe):
         points, width = self.coordinates.of_unwound(knots), SPLINE_WIDTH * np.ptp(knots) or 1.0
         for period in self.coordinates.periods.values():
             # On a circle the features are less like cubics, so these get shorter gaps.
-            width, knots = (
-                CIRCLE_WIDTH * period,
-                np.union1d(knots, np.linspace(0, period, 4 * count)),
-            )
+            knots = np.union1d(knots, np.linspace(0, period, 4 * count))
+            width = CIRCLE_WIDTH * period
         kernel = Matern32().scaled(points[0], np.array(width))
         factor = kernel.factor(points, FULL_ACCURACY)
         return self.block(kernel, factor, knots if len(knots) > 1 else None)

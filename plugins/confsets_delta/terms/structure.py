@@ -27,6 +27,8 @@ from confsets_kernels import dot_product
 
 COLUMNS = "columns in a kernel model's terms"
 FEWER_COLUMNS = "Merge levels, or leave a term out."
+# With more inputs than this, the automatic model leaves their bends to its surface.
+MOST_CURVES = 40
 # A factor with more levels than this has too few rows in each to interact with anything.
 MOST_INTERACTING_LEVELS = 60
 
@@ -98,7 +100,8 @@ class Structure:
         products = itertools.product(*(self.design.places[part] for part in term.parts))
         owned = [self._add_line(columns) for columns in products]
         columns, smooth = self.design.columns_of(term.parts), None
-        if self.automatic and self.options.kernel.universal and self._can_bend(columns[0]):
+        curved = self.options.kernel.universal and len(self.design.terms) <= MOST_CURVES
+        if self.automatic and curved and self._can_bend(columns[0]):
             smooth = self._add_recipe(self._recipe(columns, None, {}))
         self.terms.append(ModelTerm(term.name, self._inputs(columns), tuple(owned), smooth))
 
