@@ -23,6 +23,9 @@ from confsets_delta.terms.inputs import Inputs
 from confsets_kernels.factor import FULL_ACCURACY
 from confsets_kernels.stationary import Gaussian
 
+# The tests are a second fit, which on more rows would need more memory than this one.
+MOST_TESTED_ROWS = 1_000_000
+
 
 class Fit(LossFit):
     """One kernel over all the inputs."""
@@ -43,7 +46,10 @@ class Fit(LossFit):
         if not isinstance(f.sample.design, Inputs):
             return None
         spline = replace(self._options, kernel=Gaussian(), curve_kernel=None, max_rank=None)
-        table = AdditiveFit(self._loss, f.sample, spline).term_table()
+        sample, count = f.sample, len(f.sample.y)
+        if count > MOST_TESTED_ROWS and sample.groups is None:
+            sample = sample.take(np.random.default_rng(0).choice(count, MOST_TESTED_ROWS, False))
+        table = AdditiveFit(self._loss, sample, spline).term_table()
         varying = f.box[0] < f.box[1]
         table.loc[varying, "edf"] = self.edf - f.rows.intercept
         table.loc[varying, "bandwidth"] = self.bandwidth[varying]

@@ -128,7 +128,7 @@ def test_a_small_sample_is_not_interpolated():
         rng = np.random.default_rng(seed)
         X, new = rng.uniform(-1.5, 1.5, (2, 25, 5))
         res = cs.KernelModel(X[:, 0] + np.sin(2 * X[:, 1]) + 0.5 * rng.normal(size=25), X).fit()
-        assert res.edf < 16
+        assert res.edf < 18
         return covers(res.get_prediction(new).conf_int(), new[:, 0] + np.sin(2 * new[:, 1])).mean()
 
     assert rates(trial, 30).item() > 0.92

@@ -19,7 +19,7 @@ from confsets_delta.sets.quantiles import ENDLESS
 from confsets_delta.solver import penalised_root
 
 # How many eigenfunctions each set adds to the unpenalised columns, and its weight.
-ANY_EFFECT = {0: 0.45, 1: 0.2, 3: 0.2, 7: 0.1, 15: 0.04, 400: 0.01}
+ANY_EFFECT = {0: 0.6, 1: 0.15, 3: 0.15, 7: 0.07, 15: 0.025, 400: 0.005}
 BEND = {1: 0.4, 2: 0.25, 4: 0.2, 8: 0.1, 16: 0.04, 400: 0.01}
 # The weight of an input's products with the others, in the automatic model.
 INTERACTION = 0.15
