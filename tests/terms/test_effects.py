@@ -221,3 +221,9 @@ def test_a_basis_that_ends_with_the_data_has_slopes_up_to_its_ends(term):
     np.testing.assert_allclose(slopes.params[5:-5], rises[5:-5], atol=0.02)
     at_rows = res.conf_set("gradient", at=DATA, along="z").params
     assert res.params["z"] == pytest.approx(at_rows.mean(), rel=1e-4)
+
+
+def test_a_term_takes_a_kernel_with_its_bandwidth():
+    # formulaic has a transform that is also called cs.
+    res = FIT("y ~ x + s(z, kernel=cs.kernel('gaussian', bandwidth=0.7))", DATA).fit()
+    assert res.terms.bandwidth.iloc[-1] == 0.7

@@ -122,7 +122,7 @@ class REML:
         return self.sizes - traces, self.sizes - traces - norms - prior, hessian
 
     def optimum(self, ridges: Array, smooth: Array) -> REMLOptimum:
-        """Newton's method from these ridges, of which any may be NaN. `smooth` marks the kernels."""
+        """Newton's method from these ridges, which may be NaN. `smooth` marks the kernels."""
         if not len(self.sizes):
             misfit, noise = self._misfit(self.total)
             return REMLOptimum(ridges, ridges, ridges, noise, misfit + self.log_determinant)

@@ -109,10 +109,10 @@ class Formula:
                     continue
                 if (name in data.columns and node not in functions) or syntax.calls(node, "Q"):
                     used.append(str(column_of(data, name).name))
+                elif isinstance(scope.get(name), ModuleType) and node not in functions:
+                    self._modules[name] = scope[name].__name__
                 elif name in TRANSFORMS and not callable(scope.get(name)):
                     continue
-                elif isinstance(scope.get(name), ModuleType):
-                    self._modules[name] = scope[name].__name__
                 # A stray vector in the caller's scope would not follow the rows that we drop.
                 elif name in scope and getattr(scope[name], "shape", ())[:1] != (len(data),):
                     self._values[name] = scope[name]
