@@ -73,7 +73,7 @@ class REML:
         self.gram, self.pulls = own - cross.T @ cross, normal.pulls[tuned] - pulls @ cross
         self.total, self.least = float(normal.total - pulls @ pulls), 1e-13 * normal.total + 1e-300
         rank = len(rest) - given[~tuned] @ (inverse**2).sum(axis=0)
-        self.residual_df = normal.count - rank
+        self.residual_df = float(normal.count - rank)
         self.count = max(self.residual_df, 1.0)
         self.log_determinant = -2 * np.log(inverse.diagonal()).sum()
         self.typical = np.ones(0)

@@ -24,7 +24,7 @@ def is_missing(column: pd.Series) -> Array:
     if column.dtype.kind in "biu":
         return np.asarray(pd.isna(column.array))
     try:
-        codes, values = pd.factorize(column.array)
+        codes, values = pd.factorize(column.values)
     except TypeError:  # they cannot be hashed
         raise DataError(
             f"Column {column.name!r} holds lists or records. Give each part its own column."
@@ -99,7 +99,7 @@ def read(column: pd.Series, *, as_labels: bool = False) -> Column:
         labels = pd.Categorical(values.astype(bool if is_bool else np.int64 if whole else float))
     else:
         text: Any = column.astype(str) if column.dtype == object else column
-        places, found = pd.factorize(text.array)
+        places, found = pd.factorize(text.values)
         levels, order = np.unique(np.array(found.tolist(), dtype=object), return_inverse=True)
         labels = pd.Categorical.from_codes(order[places], pd.Index(levels.tolist()), validate=False)
         if not as_labels:
@@ -111,7 +111,7 @@ def read(column: pd.Series, *, as_labels: bool = False) -> Column:
 def read_known(column: pd.Series, levels: Sequence[Any]) -> pd.Categorical:
     """New values of a column whose levels the fit has fixed."""
     position = {level: code for code, level in enumerate(levels)}
-    codes, found = pd.factorize(column.array, use_na_sentinel=False)
+    codes, found = pd.factorize(column.values, use_na_sentinel=False)
     found = found.tolist()
     unseen = [value for value in found if value not in position]
     if unseen:
