@@ -1,7 +1,7 @@
 """One raw column, as numbers or as labels, with every doubtful case refused."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ def is_missing(column: pd.Series) -> Array:
     if column.dtype.kind in "biu":
         return np.asarray(pd.isna(column.array))
     try:
-        codes, values = pd.factorize(column.values)
+        codes, values = pd.factorize(cast(Any, column.values))
     except TypeError:  # they cannot be hashed
         raise DataError(
             f"Column {column.name!r} holds lists or records. Give each part its own column."
@@ -111,7 +111,7 @@ def read(column: pd.Series, *, as_labels: bool = False) -> Column:
 def read_known(column: pd.Series, levels: Sequence[Any]) -> pd.Categorical:
     """New values of a column whose levels the fit has fixed."""
     position = {level: code for code, level in enumerate(levels)}
-    codes, found = pd.factorize(column.values, use_na_sentinel=False)
+    codes, found = pd.factorize(cast(Any, column.values), use_na_sentinel=False)
     found = found.tolist()
     unseen = [value for value in found if value not in position]
     if unseen:
