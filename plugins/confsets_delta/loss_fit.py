@@ -7,6 +7,7 @@ import numpy as np
 from confsets.core.functional import Functional
 from confsets.toolkit import Array, one_thread
 from confsets_delta import solver
+from confsets_delta.counts import success_shares
 from confsets_delta.covariance.sandwich import Sandwich
 from confsets_delta.family import KernelFit
 from confsets_delta.fitted.expansion import LossExpansion
@@ -56,7 +57,6 @@ class LossFit(KernelFit):
             return np.asarray((2 * sample.y - 1) / EDGE)
         means = sample.y
         if sample.response.counted and sample.rows is not None:
-            row = np.unique(sample.rows, return_inverse=True)[1]
-            events, trials = (np.bincount(row, sample.frequencies * v) for v in (sample.y, 1))
-            means = (events / trials)[row]
+            shares, row = success_shares(sample)
+            means = shares[row]
         return loss.link(means + EDGE * (means.mean() - means)) if loss.linked else means

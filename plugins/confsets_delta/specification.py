@@ -19,6 +19,7 @@ from confsets.data.model import Model
 from confsets.data.source import Request, Source, new_offset
 from confsets.errors import DataError, OptionError, choice, listed, refuse_options
 from confsets.toolkit import Array, number
+from confsets_delta.counts import success_shares
 from confsets_delta.family import KernelFamily
 from confsets_delta.loss import LossFunction
 from confsets_delta.options import FitOptions
@@ -153,13 +154,7 @@ class Specification(Model):
 
     def observed(self) -> Array:
         """The response at the user's rows; for counts, the share of successes."""
-        sample = self.sample
-        if sample.rows is None:
-            return sample.y
-        row = np.unique(sample.rows, return_inverse=True)[1]
-        return np.bincount(row, sample.frequencies * sample.y) / np.bincount(
-            row, sample.frequencies
-        )
+        return self.sample.y if self.sample.rows is None else success_shares(self.sample)[0]
 
     def row_labels(self) -> pd.Index:
         """The labels of the user's rows that the fit uses."""

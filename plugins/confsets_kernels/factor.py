@@ -55,6 +55,11 @@ class Factor:
         """φ at each row, shape (n, r)."""
         return self.whiten(self.kernel(X, self.pivots))
 
+    def missed(self, A: Array, B: Array) -> Array:
+        """k(a, b) - φ(a)·φ(b): the part of the kernel that the features do not span."""
+        left = self.features(A)
+        return np.asarray(self.kernel(A, B) - left @ (left if B is A else self.features(B)).T)
+
     def whiten(self, values: Array) -> Array:
         """Carry (n, r) linear functionals of the pivots' kernel functions over to the features."""
         return times_lower(values, self.whitener)

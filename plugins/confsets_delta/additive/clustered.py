@@ -15,7 +15,7 @@ import numpy as np
 from confsets import limits
 from confsets.toolkit import Array, progress
 from confsets_delta.covariance import residuals
-from confsets_delta.covariance.clustered import ClusterScores
+from confsets_delta.covariance.clustered import ClusterScores, centred, members_of
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum
 from confsets_delta.covariance.freedom import Satterthwaite, Units
 from confsets_delta.linalg import inverse_from
@@ -81,8 +81,7 @@ class NestedCR3(CovarianceEstimator):
         inverse, owners = inverse_from(solution.root), clusters_of(rows, groups)
         ridge = optimum.ridge * rows.penalty
         scores, curvatures = weights * solution.first, weights * solution.second
-        members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-        for cluster, some in enumerate(progress(members, "clusters")):
+        for cluster, some in enumerate(progress(members_of(groups), "clusters")):
             places, features = rows.products.touched(some)
             own, others = owners[places] == cluster, owners[places] < 0
             nested, shared, score = features[:, own], features[:, others], scores[some]
@@ -107,7 +106,7 @@ class NestedCR3(CovarianceEstimator):
         assert isinstance(rows, TermRows)
         weights, nested = function.weights, clusters_of(rows, self.groups) >= 0
         sums = rows.products.group_sums(self.groups, self.scores) * ~nested
-        sums -= np.outer(np.bincount(self.groups, weights) / weights.sum(), sums.sum(axis=0))
+        sums = centred(sums, self.groups, weights)
         matrix, dof = sums.T @ sums, Satterthwaite.of(function, solution, None)
         if nested.any():
             ridge, places = optimum.ridge * rows.penalty, np.flatnonzero(nested)

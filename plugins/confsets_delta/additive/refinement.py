@@ -100,7 +100,7 @@ class Pilot:
         points, columns = recipe.cells.points, recipe.coordinates.columns
         Z = [points[:, 0]] * len(rows.Z)
         if by is not None:
-            Z[by.column] = np.full(len(points), 1.0 if by.level is None else by.level)
+            Z[by.column] = np.full(len(points), by.unit)
         for j, column in zip(columns, points.T, strict=True):
             Z[j] = column
         self.features = {

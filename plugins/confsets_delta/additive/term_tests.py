@@ -11,7 +11,7 @@ from confsets_delta.additive import ridges
 from confsets_delta.additive.score_test import System, pvalues_of
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum
 from confsets_delta.linalg import inverse_from
-from confsets_delta.terms.blocks import Block, Held, Linear, Products, Smooth
+from confsets_delta.terms.blocks import Block, Held, Interactions, Linear, Smooth
 from confsets_delta.terms.rows import TermRows
 from confsets_delta.terms.structure import ModelTerm
 
@@ -109,7 +109,7 @@ def _with_products(
     if joint is not None and j in blocks[joint].columns:
         blocks[joint] = Held(blocks[joint], j, float(np.sort(rows.Z[j])[len(rows.Z[j]) // 2]))
     lines = [block for block in blocks if isinstance(block, Linear) and block.columns]
-    products = Products.of(blocks[term.linear[0]], lines)
+    products = Interactions.of(blocks[term.linear[0]], lines)
     if products.count:
         blocks.insert(len(blocks) - rows.intercept, products)
     return blocks
@@ -140,7 +140,7 @@ def _columns(rows: TermRows, term: ModelTerm, terms: Sequence[ModelTerm]) -> tup
             contains = {*blocks[b].columns} < {*blocks[other].columns}
             dropped[spans[other]] |= contains and not blocks[other].penalised
     for b, block in enumerate(blocks):
-        bends[spans[b]], products[spans[b]] = b == term.smooth, isinstance(block, Products)
+        bends[spans[b]], products[spans[b]] = b == term.smooth, isinstance(block, Interactions)
     others = ~(linear | bends | products | dropped)
     return tuple(map(np.flatnonzero, (linear, bends, products, others)))
 

@@ -15,6 +15,17 @@ from confsets_delta.population import cluster_sums
 JITTER = 1e-9
 
 
+def members_of(groups: Array) -> list[Array]:
+    """Each cluster's rows."""
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+
+
+def centred(sums: Array, groups: Array, weights: Array) -> Array:
+    """The clusters' scores, each less its share n_g/n of their total."""
+    shares = np.bincount(groups, weights) / weights.sum()
+    return np.asarray(sums - np.outer(shares, sums.sum(axis=0)))
+
+
 @dataclass(frozen=True, eq=False)
 class ClusterScores(Scores):
     """Each cluster's summed scores, shape (G, r)."""
@@ -41,14 +52,14 @@ class CR0(CovarianceEstimator):
         function, solution = optimum.function, optimum.solution
         X, weights, groups = function.sample.X, function.weights, function.sample.groups
         assert groups is not None
-        members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+        members = members_of(groups)
         sums = np.empty((len(members), len(solution.root)))
         for cluster, rows in enumerate(progress(members, "clusters")):
             features = dtrsm(1.0, solution.root, function.rows.features(X[rows]).T, lower=True)
             score = features @ (weights[rows] * solution.first[rows])
             sums[cluster] = self.adjusted(score, features, weights[rows] * solution.second[rows])
         sums = sums @ solution.root.T
-        sums -= np.outer(np.bincount(groups, weights) / weights.sum(), sums.sum(axis=0))
+        sums = centred(sums, groups, weights)
         matrix = sums.T @ sums
         return Meat(matrix, matrix.diagonal(), ClusterScores(sums))
 

@@ -62,9 +62,8 @@ class Sandwich:
         for span, dof in self.random:
             penalty, own = self.function.rows.penalty[span], linear.derivative[:, span]
             loadings = influence[:, span] * self.ridge * penalty
-            if (
-                linear.row_terms is not None
-            ):  # one level's mean, or two levels' gap, is theirs alone
+            # One level's mean, or two levels' gap, is theirs alone.
+            if linear.row_terms is not None:
                 loadings = loadings - own * (np.count_nonzero(own, axis=1) > 2)[:, None]
             found.append((loadings * np.sqrt(self.prior / penalty), dof))
         return found

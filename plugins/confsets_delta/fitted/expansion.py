@@ -114,10 +114,7 @@ class Expansion(LossExpansion):
         return self.rows.features.extended(whitened, 0.0)
 
     def unseen(self, A: Array, B: Array) -> Array:
-        left = self.factor.features(A)
-        return np.asarray(
-            self.kernel(A, B) - left @ (left if B is A else self.factor.features(B)).T
-        )
+        return self.factor.missed(A, B)
 
     def unseen_variances(self, X: Array, features: Array) -> Array:
         return np.asarray(self.kernel.diagonal(X) - features**2 @ self.rows.penalty)

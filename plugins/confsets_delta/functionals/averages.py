@@ -70,11 +70,8 @@ def inputs_of(design: Design, column: str) -> list[Term]:
 def settings(fit: FittedFunction, column: str, values: Any) -> tuple[Array, list[dict[int, float]]]:
     """Typical rows with a raw column at each value, and what its inputs are held at there."""
     design = fit.sample.design
-    terms = inputs_of(design, column)
-    points, columns = (
-        fit.encode(design.along(column, values)),
-        [j for t in terms for j in t.columns],
-    )
+    columns = [j for term in inputs_of(design, column) for j in term.columns]
+    points = fit.encode(design.along(column, values))
     return points, [held_at(columns, row) for row in points[:, columns]]
 
 

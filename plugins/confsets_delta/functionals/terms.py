@@ -32,7 +32,7 @@ class OwnCurve(Functional):
         blocks = [*term.linear, *([] if term.smooth is None else [term.smooth])]
         Z, shares = rows.design.expand(list(X.T)), fit.weights
         if term.by is not None:
-            Z[term.by.column] = np.full(len(X), 1.0 if term.by.level is None else term.by.level)
+            Z[term.by.column] = np.full(len(X), term.by.unit)
             shares = shares * term.by(rows.Z)
         # A varying coefficient is the change from 0 to 1 in its column, and is not centred.
         varying = term.by is not None and term.by.level is None

@@ -111,6 +111,11 @@ class By:
     column: int
     level: int | None = None
 
+    @property
+    def unit(self) -> float:
+        """The column's value at which the smooth counts once."""
+        return 1.0 if self.level is None else self.level
+
     def __call__(self, Z: Columns) -> Array:
         return Z[self.column] if self.level is None else 1.0 * (Z[self.column] == self.level)
 
@@ -153,10 +158,8 @@ class Smooth(Block):
     def rows(self, Z: Columns) -> BlockRows:
         count, knots = len(Z[0]), self.knots
         if knots is not None and count > MANY_ROWS:
-            x, margin = (
-                self.coordinates.unwound(Z[self.coordinates.columns[0]]),
-                MARGIN * np.ptp(knots),
-            )
+            x = self.coordinates.unwound(Z[self.coordinates.columns[0]])
+            margin = MARGIN * np.ptp(knots)
             entries = np.ones(count) if self.by is None else self.by(Z)
             if self.by is not None:  # other groups' rows may lie anywhere
                 x = np.where(entries != 0, x, knots[0])
@@ -197,9 +200,7 @@ class Smooth(Block):
 
     def unseen(self, A: Columns, B: Columns) -> Array | float:
         U = self.coordinates(A)
-        V = U if B is A else self.coordinates(B)
-        left = self.factor.features(U)
-        missed = self.kernel(U, V) - left @ (left if B is A else self.factor.features(V)).T
+        missed = self.factor.missed(U, U if B is A else self.coordinates(B))
         return np.asarray(missed if self.by is None else missed * np.outer(self.by(A), self.by(B)))
 
     def unseen_variances(self, Z: Columns, features: Array) -> Array:
@@ -226,7 +227,7 @@ class Held(Block):
 
 
 @dataclass(frozen=True, eq=False)
-class Products(Block):
+class Interactions(Block):
     """Each column of one block times each column of some others."""
 
     left: Block
@@ -239,7 +240,7 @@ class Products(Block):
         vars(self).update(columns=columns, count=count)
 
     @classmethod
-    def of(cls, left: Block, candidates: Sequence[Block]) -> "Products":
+    def of(cls, left: Block, candidates: Sequence[Block]) -> "Interactions":
         """With the other candidates, the narrowest first, that keep it within `MOST_PRODUCTS`."""
         others = sorted((block for block in candidates if block != left), key=lambda b: b.count)
         room = left.count * np.cumsum([block.count for block in others]) <= MOST_PRODUCTS
@@ -247,8 +248,6 @@ class Products(Block):
 
     def features(self, Z: Columns, rows: slice | Array = slice(None)) -> Array:
         part = [column[rows] for column in Z]
-        if not self.right:
-            return np.empty((len(part[0]), 0))
         right = np.hstack([block.features(part) for block in self.right])
         products: Array = self.left.features(part)[:, :, None] * right[:, None]
         return products.reshape(len(right), -1)
