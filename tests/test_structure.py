@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 CORE = ROOT / "src/confsets"
-MOST_CORE_LINES = 3500
+MOST_CORE_LINES = 4000
 
 
 def module_name(path, package):

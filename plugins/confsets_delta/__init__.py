@@ -4,7 +4,7 @@ from confsets.core.functional import Functional
 from confsets.core.hookspecs import hookimpl
 from confsets_delta.family import KernelFamily
 from confsets_delta.functionals import averages, integrals, pointwise, rkhs
-from confsets_delta.losses import likelihoods, m_estimators
+from confsets_delta.losses import likelihoods, m_estimators, positive
 from confsets_delta.losses.base import Likelihood, Loss
 
 __all__ = ["Likelihood", "Loss"]
@@ -17,6 +17,9 @@ def confsets_families() -> dict[str, type[KernelFamily]]:
         "logcosh": m_estimators.LogCosh,
         "logistic": likelihoods.Logistic,
         "poisson": likelihoods.Poisson,
+        "negative-binomial": positive.NegativeBinomial,
+        "gamma": positive.Gamma,
+        "tweedie": positive.Tweedie,
         "smooth-hinge": m_estimators.SmoothHinge,
         "smooth-epsilon": m_estimators.SmoothEpsilon,
         "smooth-pinball": m_estimators.SmoothPinball,

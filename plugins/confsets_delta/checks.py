@@ -15,7 +15,9 @@ from confsets_delta.results import KernelResults
 def check_kernel_family(family: KernelFamily, X: Array, rng: np.random.Generator) -> None:
     signal = np.sin(2 * (X[:, 0] - X[:, 0].min()) / np.ptp(X[:, 0]))
     y = 1.0 * (
-        rng.random(len(X)) < 0.1 + 0.8 * signal if family.binary else rng.poisson(1 + 4 * signal)
+        rng.random(len(X)) < 0.1 + 0.8 * signal
+        if family.binary
+        else 1 + rng.poisson(1 + 4 * signal)
     )
     if isinstance(family, LossFunction):
         t = rng.normal(size=len(y)) + (0 if family.binary else y)

@@ -3,13 +3,12 @@
 import numpy as np
 
 from confsets.core.check import Check, verdict
+from confsets.core.kernel import Kernel
 from confsets_delta.covariance.estimator import Optimum
 from confsets_delta.design.grid import Grid
 from confsets_delta.design.layout import Layout
-from confsets_delta.design.warp import Warped
-from confsets_delta.fitted.expansion import Expansion, LossExpansion
+from confsets_delta.fitted.expansion import Expansion
 from confsets_delta.smoothing.rounds import Tuned
-from confsets_delta.solver import Solution
 
 FEW_CLUSTERS = 10
 
@@ -17,7 +16,7 @@ FEW_CLUSTERS = 10
 def of_fit(optimum: Optimum) -> list[Check]:
     """The checks that suit any features."""
     function, found, leverages = optimum.function, optimum.solution, optimum.leverages
-    sample, edf = function.sample, float(function.weights @ leverages)
+    sample, edf = function.sample, optimum.edf
     checks = [
         Check("convergence", found.steps, "Newton steps taken; a fit that fails raises an error."),
         verdict(
@@ -35,8 +34,6 @@ def of_fit(optimum: Optimum) -> list[Check]:
             "Some row sets its own fitted value; the intervals near it rest on that row alone.",
         ),
     ]
-    if sample.response.counted and sample.groups is None and function.loss.exact_variance:
-        checks.append(_dispersion(function, found, edf))
     if sample.groups is not None:
         count = int(sample.groups.max()) + 1
         trouble_text = "So few clusters give a poor estimate of the covariance."
@@ -46,13 +43,23 @@ def of_fit(optimum: Optimum) -> list[Check]:
     return checks
 
 
+def kernel_smoothness(kernel: Kernel, inputs: int) -> Check:
+    return verdict(
+        "kernel smoothness",
+        kernel.smoothness,
+        kernel.smoothness > max(inputs / 2, 0.5),
+        "The kernel is smooth enough for the theory.",
+        "The theory needs a smoother kernel for this many inputs; use 'gaussian'.",
+    )
+
+
 def of_kernel(optimum: Optimum, layout: Layout, tuned: Tuned | None) -> list[Check]:
     """Those of one kernel over all the inputs."""
     function = optimum.function
     assert isinstance(function, Expansion)
     sample, kernel = function.sample, function.kernel
     signal = float(function.weights @ optimum.solution.second) / optimum.ridge
-    edf = float(function.weights @ optimum.leverages)
+    edf = optimum.edf
     omitted = min(layout.left_out * signal, sample.nobs - edf)
     checks = [
         Check("rank", function.factor.rank, "The number of features that stand for the kernel."),
@@ -64,13 +71,7 @@ def of_kernel(optimum: Optimum, layout: Layout, tuned: Tuned | None) -> list[Che
             f"The limited rank may lose up to {omitted:.3g} effective degrees of freedom, so the "
             "fit is smoother than asked for. Raise max_rank.",
         ),
-        verdict(
-            "kernel smoothness",
-            kernel.smoothness,
-            kernel.smoothness > max(sample.X.shape[1] / 2, 0.5),
-            "The kernel is smooth enough for the theory.",
-            "The theory needs a smoother kernel for this many inputs; use 'gaussian'.",
-        ),
+        kernel_smoothness(kernel, sample.X.shape[1]),
     ]
     if isinstance(layout.rows, Grid):
         meaning = "A bound, in standard errors, on what interpolating from a grid moves the fit."
@@ -87,28 +88,4 @@ def of_kernel(optimum: Optimum, layout: Layout, tuned: Tuned | None) -> list[Che
         checks.append(
             verdict("tuning at the edge", edge or "no", not edge, fine, trouble.get(edge, ""))
         )
-    if isinstance(kernel, Warped):
-        names = ", ".join(sample.design.names[j] for j in kernel.warp.columns)
-        meaning = (
-            "These inputs are skewed, so the bandwidth grows along the tail from the one shown."
-        )
-        checks.append(Check("warped inputs", names, meaning))
     return checks
-
-
-def _dispersion(function: LossExpansion, found: Solution, edf: float) -> Check:
-    """Pearson's statistic over the rows of counts. A fit can also hide the excess by chasing it."""
-    from scipy.special import chdtrc
-
-    assert function.sample.rows is not None
-    rows = np.unique(function.sample.rows, return_inverse=True)[1]
-    gaps, variances = (np.bincount(rows, function.weights * v) for v in (found.first, found.second))
-    pearson, df = float((gaps**2 / (variances + 1e-9)).sum()), max(len(gaps) - edf, 1.0)
-    return verdict(
-        "dispersion",
-        pearson / df,
-        chdtrc(df, pearson) > 0.001 and edf < max(0.5 * len(gaps), 12),
-        "The counts vary about as much as independent trials would.",
-        "The counts vary more than independent trials would. If a row's trials belong together, "
-        "pass fit(groups=...) with one label a row.",
-    )

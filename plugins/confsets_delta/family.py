@@ -28,6 +28,8 @@ class KernelFit(ABC):
     checks : sequence of Check
     edf : float
         The effective degrees of freedom, if they are known.
+    facts, notes : sequence
+        What the summary adds: pairs of a label and a value, and sentences.
 
     Examples
     --------
@@ -42,6 +44,8 @@ class KernelFit(ABC):
     target: str
     checks: Sequence[Check]
     edf: float = float("nan")
+    facts: Sequence[tuple[str, object]] = ()
+    notes: Sequence[str] = ()
 
     def term_table(self) -> pd.DataFrame | None:
         """The columns of `KernelResults.terms` and `df_constraint`, if the fit tests its terms."""

@@ -1,16 +1,13 @@
 """The fit of one kernel, from tuning to covariance."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from confsets.core.sample import Sample
 from confsets.toolkit import Array, one_thread, progress
 from confsets_delta import diagnostics, solver
-from confsets_delta.additive.fit import AdditiveFit
-from confsets_delta.covariance.estimator import Optimum
+from confsets_delta.covariance.estimator import Optimum, leverages_of
 from confsets_delta.covariance.sandwich import Sandwich, estimator_for
 from confsets_delta.design.cells import cells_of
 from confsets_delta.design.layout import EXACT_ROWS, Layout, lay_out
@@ -19,12 +16,7 @@ from confsets_delta.loss import LossFunction
 from confsets_delta.loss_fit import LossFit
 from confsets_delta.options import FitOptions
 from confsets_delta.smoothing import cross_validation, rounds
-from confsets_delta.terms.inputs import Inputs
 from confsets_kernels.factor import FULL_ACCURACY
-from confsets_kernels.stationary import Gaussian
-
-# The tests are a second fit, which on more rows would need more memory than this one.
-MOST_TESTED_ROWS = 1_000_000
 
 
 class Fit(LossFit):
@@ -33,32 +25,16 @@ class Fit(LossFit):
     function: Expansion
 
     def __init__(self, loss: LossFunction, sample: Sample, options: FitOptions) -> None:
-        self._loss, self._options = loss, options
         # Many inputs mean many features, and only then do threads pay.
         self.small = sample.X.shape[1] <= 2 or len(sample.X) < 1500
         with one_thread(self.small):
             for _ in progress(self._stages(loss, sample, options), "kernel fit", total=5):
                 pass
 
-    def term_table(self) -> pd.DataFrame | None:
-        """For the automatic model of one input, the tests are those of a spline."""
-        f = self.function
-        if not isinstance(f.sample.design, Inputs):
-            return None
-        spline = replace(self._options, kernel=Gaussian(), curve_kernel=None, max_rank=None)
-        sample, count = f.sample, len(f.sample.y)
-        if count > MOST_TESTED_ROWS and sample.groups is None:
-            sample = sample.take(np.random.default_rng(0).choice(count, MOST_TESTED_ROWS, False))
-        table = AdditiveFit(self._loss, sample, spline).term_table()
-        varying = f.box[0] < f.box[1]
-        table.loc[varying, "edf"] = self.edf - f.rows.intercept
-        table.loc[varying, "bandwidth"] = self.bandwidth[varying]
-        return table
-
     def _stages(self, loss: LossFunction, sample: Sample, options: FitOptions) -> Iterator[None]:
         """Fit, pausing between the stages for the progress bar."""
         X, y = sample.X, sample.y
-        weights = np.ones(len(y)) if sample.weights is None else sample.weights
+        weights = np.ascontiguousarray(sample.masses)
         cells, kernel = cells_of(X, weights, sample.groups), options.kernel
         automatic, plain = options.penalty == "auto", options.cov_type == "plugin"
         tuned = None
@@ -81,7 +57,7 @@ class Fit(LossFit):
             if len(penalties) > 1:
                 problem = solver.Problem(loss, layout.rows, y, weights, sample.offset)
                 self.penalty = cross_validation.best_penalty(
-                    problem, penalties, sample.groups, options.rng
+                    problem, penalties, _units(sample), options.rng
                 )
         self.target = f"the regularized function at penalty {aim:.4g}, not the true function"
         if automatic and not plain:
@@ -97,22 +73,32 @@ class Fit(LossFit):
         found = solver.solve(
             solver.Problem(loss, rows, y, weights, sample.offset), ridge, start, tolerance
         )
-        self.bandwidth = np.ones(X.shape[1]) * getattr(kernel, "inner", kernel).narrowest
+        self.bandwidth = np.ones(X.shape[1]) * kernel.narrowest
         box = np.array([[column.min(), column.max()] for column in X.T]).T
         self.function = Expansion(
             found.coef, sample, weights, loss, rows.forget(), cells, box, prior > 0, plain
         )
         yield
 
-        leverages = rows.leverages(found.root)
-        np.clip(np.multiply(leverages, found.second, out=leverages), 0, 1, out=leverages)
+        leverages = leverages_of(rows.leverages(found.root), found.second, sample)
         yield
 
         optimum = Optimum(self.function, rows, found, ridge, leverages)
         self.sandwich = Sandwich(optimum, estimator_for(self.function).meat(optimum), prior)
-        self.edf = float(weights @ leverages)
+        self.edf, self.facts = optimum.edf, loss.facts()
         self.checks = diagnostics.of_fit(optimum) + diagnostics.of_kernel(optimum, layout, tuned)
         yield
+
+
+def _units(sample: Sample) -> Array | None:
+    """What must stay within one fold: clusters, or rows whose weight is no frequency."""
+    if sample.groups is not None or sample.importance is None:
+        return sample.groups
+    return (
+        np.arange(len(sample.y))
+        if sample.rows is None
+        else np.unique(sample.rows, return_inverse=True)[1]
+    )
 
 
 def _for_prior(

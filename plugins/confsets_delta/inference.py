@@ -36,6 +36,10 @@ class DegreesOfFreedom:
         """For each coordinate's t quantile."""
         return self.value
 
+    def skews(self) -> Array | float:
+        """Each coordinate's skewness, which moves its interval."""
+        return 0.0
+
     def joint(self) -> float:
         """For Hotelling's quantile over all the coordinates."""
         return self.value

@@ -22,6 +22,8 @@ class Scale:
         False if the delta method fails where the reported value is zero, as for a norm.
     null : float
         The reported value that `pvalues` test: 1 for a ratio.
+    pseudo_events : float or (k,) array
+        What a fit added to the mean where it saw no events. The bounds give it up.
 
     Examples
     --------
@@ -34,6 +36,13 @@ class Scale:
     slope: Callable[[Array], Array]
     regular_at_zero: bool = True
     null: float = 0.0
+    pseudo_events: Array | float = 0.0
+
+    def at(self, offset: Array | float) -> "Scale":
+        """The same for values with these offsets."""
+        if not np.any(self.pseudo_events) or np.isfinite(self.forward(np.array([np.inf]))):
+            return self
+        return replace(self, pseudo_events=self.pseudo_events * np.exp(offset))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A loss as the estimator sees it. `losses.base` makes a family of it."""
 
+import copy
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Self
@@ -23,15 +24,18 @@ class LossFunction(ABC):
         The law whose negative log-likelihood L is, with t its natural parameter, if there is one.
     binary : bool
         Whether the response is 0 or 1.
+    counts : bool
+        Whether a response of whole numbers has at least the variance of a Poisson count.
     quadratic : bool
         Whether one Newton step reaches the optimum.
     adapts : bool
-        Whether `adapted` has a width to set.
+        Whether `suited` has a width or a shape to set.
     """
 
     link_function: Link = Identity()
     distribution: Distribution | None = None
     binary = False
+    counts = False
     quadratic = False
     adapts = False
 
@@ -50,6 +54,11 @@ class LossFunction(ABC):
         """Whether `mean` is other than the identity."""
         return not isinstance(self.link_function, Identity)
 
+    @cached_property
+    def has_information(self) -> bool:
+        """Whether `scoring` differs from `derivatives`."""
+        return type(self).scoring is not LossFunction.scoring
+
     @abstractmethod
     def value(self, y: Array, t: Array) -> Array:
         """L(y, t) for each row."""
@@ -57,6 +66,10 @@ class LossFunction(ABC):
     @abstractmethod
     def derivatives(self, y: Array, t: Array) -> tuple[Array, Array]:
         """∂L/∂t and ∂²L/∂t² for each row."""
+
+    def scoring(self, y: Array, t: Array) -> tuple[Array, Array]:
+        """∂L/∂t, and the curvature for tuning and covariance: ∂²L/∂t², or its expectation."""
+        return self.derivatives(y, t)
 
     def mean(self, t: Array, order: int = 0) -> Array:
         """The response-scale mean at t, or its first or second derivative."""
@@ -74,6 +87,24 @@ class LossFunction(ABC):
     def adapted(self, residuals: Array, weights: Array) -> Self:
         """A copy in which any width that the user left out suits these residuals."""
         return self
+
+    def suited(self, y: Array, fitted: Array, weights: Array, free: Array | float) -> Self:
+        """The same for a fit, which leaves the share `free` of each row's noise in its residual."""
+        return self.adapted(y - fitted, weights)
+
+    def blunter(self) -> Self | None:
+        """A copy that is easier to minimise, if this one has a width to set."""
+        return None
+
+    def dispersed(self) -> Self:
+        """A copy whose variance is estimated, and does not follow from the mean."""
+        twin = copy.copy(self)
+        twin.exact_variance = False
+        return twin
+
+    def facts(self) -> list[tuple[str, object]]:
+        """What a summary says of the values that `suited` sets."""
+        return []
 
     def validate(self, y: Array, name: str) -> None:
         """Raise `DataError` if the response does not suit this loss."""

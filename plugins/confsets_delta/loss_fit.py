@@ -7,11 +7,12 @@ import numpy as np
 from confsets.core.functional import Functional
 from confsets.toolkit import Array, one_thread
 from confsets_delta import solver
-from confsets_delta.counts import success_shares
+from confsets_delta.covariance.estimator import leverages_of
 from confsets_delta.covariance.sandwich import Sandwich
 from confsets_delta.family import KernelFit
 from confsets_delta.fitted.expansion import LossExpansion
 from confsets_delta.inference import Inference
+from confsets_delta.noise.counts import success_shares
 
 # A mean at the edge of its range is moved this far in, where its link is finite.
 EDGE = 1e-15
@@ -31,6 +32,21 @@ class LossFit(KernelFit):
             inference = self.sandwich.infer(linear)
             checks = linear.checks(function.box, function.has_prior)
         return replace(inference, checks=checks)
+
+    def index(self) -> Array:
+        """f at the rows, with any offset."""
+        f = self.function
+        return solver.Problem(
+            f.loss, f.rows.forget(), f.sample.y, f.weights, f.sample.offset
+        ).fitted(f.coef)
+
+    def leverages(self) -> Array:
+        """The pull of one occurrence of each row on its own fit."""
+        f = self.function
+        second = f.loss.scoring(f.sample.y, self.index())[1]
+        if not f.loss.exponential_family:  # a row's own curvature says only where its residual fell
+            second = np.full(len(second), np.average(second, weights=f.weights))
+        return leverages_of(f.rows.forget().leverages(self.sandwich.hessian_chol), second, f.sample)
 
     def deviance_explained(self) -> float:
         """The share that the fit removes of a constant's loss, in excess of a perfect fit's."""

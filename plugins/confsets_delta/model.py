@@ -6,7 +6,7 @@ from typing import Any
 from confsets import seeds
 from confsets.core import registry
 from confsets.data.parameters import read_alpha
-from confsets.errors import choice, refuse_options
+from confsets.errors import OptionError, choice, refuse_options
 from confsets_delta.results import KernelResults
 from confsets_delta.specification import Specification
 
@@ -32,6 +32,8 @@ class KernelModel(Specification):
         Whether to fit an unpenalised constant.
     freq_weights : array or column name, optional
         How many times each row occurred; whole numbers.
+    prob_weights : array or column name, optional
+        Sampling weights: how much of the population each row stands for, on any scale.
     offset, exposure : array or column name, optional
         The offset, and the logarithm of the exposure, are added to f before the link.
     missing : "raise" or "drop"
@@ -55,6 +57,7 @@ class KernelModel(Specification):
         cov_type: str = "robust",
         rng: seeds.Seed = None,
         groups: Any = None,
+        time: Any = None,
         **unknown: Any,
     ) -> KernelResults:
         """Tune and fit.
@@ -69,6 +72,9 @@ class KernelModel(Specification):
             Seeds simultaneous bands and cross-validation; nothing else is random.
         groups : array or column name, optional
             Clusters, for both the covariance and the tuning.
+        time : array, column name or False, optional
+            The rows' times, along which the noise may be correlated, within any groups. By default
+            an input that is a date, or has distinct, evenly spaced values. False rules that out.
         """
         refuse_options(KernelModel.fit, unknown)
         alpha, seed = read_alpha(alpha), seeds.as_seed(rng)
@@ -76,7 +82,15 @@ class KernelModel(Specification):
         model = self.with_groups(groups)
         if model.sample.groups is not None:
             covariance += f", {model.sample.groups.max() + 1} clusters"
-        options = replace(self.options, cov_type=cov_type, rng=seeds.stream(seed, "folds"))
+        if time is not None and time is not False:
+            if cov_type == "plugin":
+                raise OptionError("The paper's covariance has no time=; use cov_type='robust'.")
+            time = model.times(time)
+        if model.sample.importance is not None:
+            covariance += ", weighted"
+        folds = seeds.stream(seed, "folds")
+        time = False if cov_type == "plugin" else time
+        options = replace(self.options, cov_type=cov_type, rng=folds, time=time)
         choices = {
             "family": registry.name_of(self.family),
             "kernel": registry.name_of(self.kernel),

@@ -1,17 +1,20 @@
 """The options of a kernel fit, as its family receives them."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from confsets.core.kernel import Kernel
+from confsets.toolkit import Array
 
 
 @dataclass(frozen=True)
 class FitOptions:
     """The user's choices for a kernel fit; see `KernelModel`.
 
-    `curve_kernel` is the kernel for a term of one input, or None for the default spline.
+    `curve_kernel` is the kernel for a term of one input, or None for the default spline. `time` is
+    the name and the values of the rows' times, False if they have no order, or None to look.
 
     Examples
     --------
@@ -26,3 +29,4 @@ class FitOptions:
     max_rank: int | None = None
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
     curve_kernel: Kernel | None = None
+    time: tuple[str, Array] | Literal[False] | None = None

@@ -14,7 +14,7 @@ def averaged_rows(linear: Linearisation) -> Array | slice:
 
 def row_shares(linear: Linearisation, sample: Sample) -> Array:
     """Each averaged row's weight in the average."""
-    weights = sample.frequencies[averaged_rows(linear)]
+    weights = sample.masses[averaged_rows(linear)]
     return np.asarray(weights / weights.sum())
 
 
@@ -47,11 +47,9 @@ def input_variance(linear: Linearisation, sample: Sample) -> Array:
     if sample.groups is not None:
         sums = cluster_sums(linear, sample)
         return np.asarray(bessel * sums @ sums.T)
-    weights = sample.frequencies[averaged_rows(linear)]
-    # A row is as many draws from the population as it weighs, but a subsample takes it whole.
-    draws = (
-        weights
-        if linear.sampled == 1
-        else weights * (linear.sampled + (1 - linear.sampled) * weights)
-    )
-    return np.asarray(bessel * (linear.row_terms.T * draws) @ linear.row_terms / weights.sum() ** 2)
+    frequencies, masses = (v[averaged_rows(linear)] for v in (sample.frequencies, sample.masses))
+    # A row is as many draws from the population as it occurred, but a subsample takes it whole.
+    draws = masses * (masses / frequencies)
+    if linear.sampled < 1:
+        draws *= linear.sampled + (1 - linear.sampled) * frequencies
+    return np.asarray(bessel * (linear.row_terms.T * draws) @ linear.row_terms / masses.sum() ** 2)

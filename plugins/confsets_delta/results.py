@@ -12,7 +12,7 @@ import pandas as pd
 from confsets.core import registry
 from confsets.core.functional import Functional
 from confsets.core.sample import Sample
-from confsets.data import columns, tables
+from confsets.data import columns, dates, tables
 from confsets.data.parameters import optional_alpha, read_alpha
 from confsets.errors import OptionError, choice, listed
 from confsets.report import plots
@@ -22,13 +22,16 @@ from confsets.report.summary import Summary, show
 from confsets.report.tests import Tests
 from confsets.toolkit import Array, blocks, number, progress
 from confsets_delta import term_report
+from confsets_delta.additive.findings import BREAK_COLUMNS
 from confsets_delta.additive.fit import AdditiveFit
 from confsets_delta.family import KernelFit
 from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.functionals.averages import AverageSlopes, PartialDependence
 from confsets_delta.functionals.effects import AverageEffect
 from confsets_delta.functionals.pointwise import Contrast, Gradient, Values
+from confsets_delta.observation import Observations
 from confsets_delta.sets.curves import Curve
+from confsets_delta.sets.dated import DatedInverse
 from confsets_delta.sets.ellipsoid import Ellipsoid
 from confsets_delta.sets.prediction import KernelPrediction, Means, pointwise
 from confsets_delta.sets.wald import WaldSet
@@ -78,9 +81,11 @@ class KernelResults(Ellipsoid):
                 ("Penalty", self.penalty),
                 ("Bandwidth", ", ".join(widths[:12]) + ", ..." * (len(widths) > 12)),
             ]
+        elif model.options.curve_kernel is not None:
+            facts.append(("Kernel", choices["kernel"]))
         facts.append(("Covariance", choices["covariance"]))
         note = f"Intervals are asymptotic, and their target is {fit.target}."
-        self._fit_origin = Origin(model.sample.nobs, seed, facts, [note])
+        self._fit_origin = Origin(model.sample.nobs, seed, [*facts, *fit.facts], [*fit.notes, note])
         self._slopes = WaldSet(partial(fit.infer, AverageSlopes()), alpha, seed, fit.checks)
         title = "Kernel regression: average slopes"
         self._rows_of_terms = _rows_of_terms(model.sample)
@@ -109,6 +114,16 @@ class KernelResults(Ellipsoid):
                 "penalty and the bandwidth."
             )
         return self._term_table.drop(columns="df_constraint")
+
+    @property
+    def breaks(self) -> pd.DataFrame:
+        """A row for each kink or jump that was found in a term of one input.
+
+        The columns are its `term`, `kind`, `place` with a 95% interval (`lower`, `upper`), `size`
+        before any link (the jump, or the change of slope) and posterior `probability`.
+        """
+        found = self._fit.breaks if isinstance(self._fit, AdditiveFit) else []
+        return pd.DataFrame(found, columns=BREAK_COLUMNS)
 
     def wald_test_terms(self) -> Tests:
         """Test whether each term, or input, has an effect of any shape.
@@ -210,7 +225,15 @@ class KernelResults(Ellipsoid):
         X = self._design.encode(frame)
         offsets = self.model.offsets(new, len(X), offset, exposure)
         values = self._slopes.sibling(pointwise(self._fit, X, offsets))
-        return KernelPrediction(values, frame.index, partial(self._set_of, Means(X, offsets, True)))
+        jointly = partial(self._set_of, Means(X, offsets, True))
+        return KernelPrediction(values, frame.index, jointly, partial(self._observed, X, values))
+
+    @cached_property
+    def _observations(self) -> Observations:
+        return Observations(self._fit)
+
+    def _observed(self, X: Array, values: WaldSet, alpha: float) -> Array:
+        return self._observations.bounds(X, values.estimate, values.errors, alpha)
 
     def average_effect(
         self, column: str, kind: str = "difference", by: Any = None, subset: Any = None
@@ -261,8 +284,11 @@ class KernelResults(Ellipsoid):
             values = np.array(variable.levels if grid is None else grid, dtype=object, ndmin=1)
         else:
             column, span = self._design.numeric(column)
-            given = np.linspace(*span, 100) if grid is None else grid
-            values = columns.as_numbers(tables.as_column(given, "grid"))
+            calendar, values = self._design.variables[column].calendar, np.linspace(*span, 100)
+            if grid is not None:
+                given = tables.as_column(grid, "grid")
+                values = columns.as_numbers(dates.days(given, calendar) if calendar else given)
+            values = self._design.variables[column].shown(values)
         index: pd.Index[Any] = pd.Index(values, name=column)
         return index
 
@@ -352,7 +378,9 @@ class KernelResults(Ellipsoid):
         crossings, pieces = invert(np.linspace(*span, 400), above, accepted)
         if not crossings:
             pieces = left_open(pieces, *span)
-        return InverseSet(name, value, level, crossings, pieces)
+        found = InverseSet(name, value, level, crossings, pieces)
+        calendar = self._design.variables[name].calendar
+        return DatedInverse.of(found, calendar) if calendar else found
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The fit and its bands for one input; otherwise a forest plot of the average slopes."""

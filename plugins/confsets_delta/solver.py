@@ -11,8 +11,12 @@ from confsets_delta.linalg import cholesky, solve_with
 from confsets_delta.loss import LossFunction
 
 MOST_STEPS = 200
+# What rounding can take off a Gram matrix, as a share of its diagonal.
+ROUNDING = 1e-11
 # After a step cut to this share, each row is given this share of a typical curvature (Levenberg).
 SHORT_STEP, FIRST_DAMPING = 0.05, 0.01
+# No row is taken to be nearer its response than this share of them are.
+NEAREST = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,8 @@ def penalised_root(gram: Array, penalty: Array, ridge: float) -> Array:
     hessian = gram.copy()
     # The intercept's share keeps it solvable where no row has any curvature.
     hessian.flat[:: len(hessian) + 1] += ridge * np.where(penalty > 0, penalty, 1e-12)
-    root = cholesky(hessian)
+    if (root := cholesky(hessian)) is None:
+        root = cholesky(hessian + ROUNDING * np.diag(hessian.diagonal()))
     if root is None or not np.isfinite(root[-1, -1]):
         raise ConvergenceError(
             "The penalty is too small for these data: the fit's Hessian is singular or not finite. "
@@ -98,6 +103,7 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
         return Solution(coef, fitted, *loss.derivatives(y, fitted), gram, root, 1)
 
     height = objective(coef, fitted)
+    rounding = np.finfo(float).eps * len(y) ** 0.5 * abs(height)
     if start is not None:
         fitted = problem.fitted(start)
         if (warm := objective(start, fitted)) < height:
@@ -112,18 +118,22 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
             noise = float(np.einsum("i,i,i", weights, first, first) / (weights @ second + 1e-300))
         gradient = rows.project(weights * first) + ridges * coef
         # A level whose rows have no curvature would take a vast step, and cut the others short.
-        floor = damping * (weights @ first**2) / abs(height) if damping else 0.0
+        floor = damping * _majorant(problem, fitted, first, height) if damping else 0.0
         gram = rows.gram(weights * (second + floor))
         root = penalised_root(gram, rows.penalty, ridge)
         step = -solve_with(root, gradient)
         decrement = -float(gradient @ step)
         # So close, the objective is too flat to compare, and only rounding stops the progress.
-        close = decrement <= 1e-11 * abs(height) + 1e-7 * min(noise, abs(height))
+        close = decrement <= 1e-11 * abs(height) + 1e-7 * min(noise, abs(height)) + rounding
         stalled = (close and decrement > previous / 2) or abs(step).max() <= 1e-13 * abs(coef).max()
         if stalled or decrement <= tolerance * min(noise, abs(height)):
             if damping:
                 previous, damping = np.inf, 0.0
                 continue
+            if loss.has_information:
+                second = loss.scoring(y, fitted)[1]
+                gram = rows.gram(weights * second)
+                root = penalised_root(gram, rows.penalty, ridge)
             return Solution(coef, np.asarray(fitted), first, second, gram, root, count)
         del first, second
         previous, size = decrement, 1.0
@@ -140,6 +150,16 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
         elif size == 1:
             damping /= 10
     raise stuck(loss)
+
+
+def _majorant(problem: Problem, fitted: Array, first: Array, height: float) -> Array | float:
+    """A curvature at which a row's step would reach its response, as in reweighted squares."""
+    if problem.loss.binary or problem.loss.linked:
+        return float(problem.weights @ first**2) / abs(height)
+    gaps = np.abs(problem.y - fitted)
+    return np.asarray(
+        np.abs(first).max() / (gaps + np.quantile(gaps, NEAREST) + np.finfo(float).tiny)
+    )
 
 
 def stuck(loss: LossFunction) -> ConvergenceError:

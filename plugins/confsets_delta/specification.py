@@ -12,16 +12,16 @@ from confsets.core import registry
 from confsets.core.design import Design
 from confsets.core.kernel import Kernel
 from confsets.core.sample import Sample
-from confsets.data import columns
+from confsets.data import columns, dates
 from confsets.data.design import Coding
 from confsets.data.formula import callers_names
 from confsets.data.model import Model
 from confsets.data.source import Request, Source, new_offset
 from confsets.errors import DataError, OptionError, choice, listed, refuse_options
 from confsets.toolkit import Array, number
-from confsets_delta.counts import success_shares
 from confsets_delta.family import KernelFamily
 from confsets_delta.loss import LossFunction
+from confsets_delta.noise.counts import success_shares
 from confsets_delta.options import FitOptions
 from confsets_delta.terms.formula import declared, with_terms
 from confsets_delta.terms.inputs import Inputs
@@ -45,6 +45,7 @@ class Specification(Model):
         intercept: bool = True,
         *,
         freq_weights: Any = None,
+        prob_weights: Any = None,
         offset: Any = None,
         exposure: Any = None,
         missing: str = "raise",
@@ -54,8 +55,8 @@ class Specification(Model):
     ) -> None:
         if "weights" in unknown:
             raise OptionError(
-                "There is no weights=: survey weights read as frequencies would make the intervals "
-                "too short. For rows that occurred several times, pass freq_weights=."
+                "There is no weights=, since its two meanings need different intervals. Pass "
+                "prob_weights= for sampling weights, or freq_weights= for rows that recur."
             )
         refuse_options(Specification, unknown)
         source = X if isinstance(X, Source) else Source.of_arrays(y, X)
@@ -64,13 +65,14 @@ class Specification(Model):
         given = registry.resolve("kernel", Kernel, "gaussian" if kernel is None else kernel)
         penalty = _read_penalty(penalty)
         intercept = bool(intercept) and (source.formula is None or source.formula.intercept)
-        extras = {"freq_weights": freq_weights, "offset": offset, "exposure": exposure}
+        extras = {"freq_weights": freq_weights, "prob_weights": prob_weights}
+        extras |= {"offset": offset, "exposure": exposure}
         self._source = source.snapshot()  # groups arrive at `fit`, and may drop further rows
         self._request = Request(missing, event, binary, Coding(), extras).snapshot()
         self._read(chosen, given, penalty)
         automatic = "logistic" if self.sample.response.event else "squared"
         self.family: KernelFamily = chosen or registry.family(automatic)
-        _require_suited_offsets(self.family, offset, exposure)
+        _require_suited(self.family, offset, exposure, prob_weights)
         self.kernel: Kernel = given
         if not isinstance(self.sample.design, Inputs):
             self.kernel = given.aligned(self.sample.design.names)
@@ -105,10 +107,10 @@ class Specification(Model):
             formula.labels |= {v for t in terms for p in t.parts if p.labels for v in p.variables}
         summed = bool(terms) or (tunable and (is_linear(kernel) or not kernel.fixed))
         if summed:
-            self._read_as(Coding(design=Inputs))
+            self._read_as(Coding(design=Inputs, dates=True))
             summed = bool(terms) or _has_room(self.sample, is_linear(kernel))
         if not summed:
-            self._read_as(Coding(all_levels=True))
+            self._read_as(Coding(all_levels=True, dates=True))
         if self.sample.nobs < 3:
             raise DataError(f"A kernel fit needs at least 3 rows; there are {self.sample.nobs}.")
         if not (terms or (summed and is_linear(kernel))):
@@ -151,6 +153,20 @@ class Specification(Model):
         if marks is None or not np.isin(marks, (0, 1)).all():
             raise OptionError("subset must be True or False for each row, as `data.g == 'a'` is.")
         return np.asarray(marks == 1)
+
+    def times(self, given: Any) -> tuple[str, Array]:
+        """The name and the values that `time=` stands for."""
+        if not isinstance(self.sample.design, Inputs):
+            raise OptionError(
+                "time= needs the automatic model or terms. Leave out the penalty and the bandwidth."
+            )
+        if given is True:
+            raise OptionError("time= takes the column of the times, by name or as an array.")
+        column = self._column(given, "time")
+        times = columns.as_numbers(dates.days(column) if dates.holds(column) else column)
+        if not np.ptp(times):
+            raise DataError("time holds one value, so it gives the rows no order.")
+        return str(column.name), times
 
     def observed(self) -> Array:
         """The response at the user's rows; for counts, the share of successes."""
@@ -196,9 +212,12 @@ def _has_room(sample: Sample, straight: bool) -> bool:
     return sample.nobs - count >= needed
 
 
-def _require_suited_offsets(family: KernelFamily, offset: Any, exposure: Any) -> None:
-    if (offset is not None or exposure is not None) and not isinstance(family, LossFunction):
-        raise OptionError(f"{type(family).__name__} is no loss, so it takes no offset or exposure.")
+def _require_suited(family: KernelFamily, offset: Any, exposure: Any, prob_weights: Any) -> None:
+    given = any(column is not None for column in (offset, exposure, prob_weights))
+    if given and not isinstance(family, LossFunction):
+        raise OptionError(
+            f"{type(family).__name__} is no loss, so it takes no offset, exposure or prob_weights."
+        )
     if exposure is not None and not isinstance(getattr(family, "link_function", None), Log):
         raise OptionError(
             "An exposure multiplies the mean, which needs a log link: pass family='poisson'. "

@@ -88,7 +88,9 @@ class TermCurve:
             return pd.MultiIndex.from_arrays(columns, names=self.variables)
         count = max(int(MESH_POINTS ** (1 / len(self.variables))), 2)
         variables = [self.design.variables[name] for name in self.variables]
-        axes = [np.linspace(*v.span, count) if v.span else v.levels or () for v in variables]
+        axes = [
+            v.shown(np.linspace(*v.span, count)) if v.span else v.levels or () for v in variables
+        ]
         return pd.MultiIndex.from_product(axes, names=self.variables)
 
     def at(self, grid: pd.Index) -> Functional:

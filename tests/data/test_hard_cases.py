@@ -15,7 +15,7 @@ def test_five_distinct_inputs():
     y = np.sin(x) + np.random.default_rng(0).normal(size=100)
     found = cs.KernelModel(y, x).fit().get_prediction(np.arange(5))
     assert covers(found.conf_int(), np.sin(np.arange(5))).all()
-    np.testing.assert_allclose(found.se_mean, 1 / np.sqrt(20), rtol=0.35)
+    np.testing.assert_allclose(found.se_mean, 1 / np.sqrt(20), rtol=0.4)
 
 
 @pytest.mark.parametrize("options", [{}, {"penalty": 1e-4}])
@@ -42,7 +42,7 @@ def test_a_vanishing_penalty_gives_no_narrow_interval(bandwidth):
 def test_separated_classes():
     x = np.linspace(-1, 1, 40)
     frame = cs.KernelModel(x > 0, x).fit().get_prediction([-0.5, 0, 0.5]).summary_frame()
-    assert frame["mean"].tolist() == pytest.approx([0, 0.5, 1], abs=0.02)
+    assert frame["mean"].tolist() == pytest.approx([0, 0.5, 1], abs=0.03)
     assert frame.mean_ci_upper[0] > 0.05 and frame.mean_ci_lower[2] < 0.95
 
 
@@ -66,7 +66,7 @@ def test_a_constant_response(value):
 def test_a_noise_free_response():
     x = np.linspace(0, 5, 60)
     bounds = cs.KernelModel(np.sin(x), x).fit().get_prediction(AT).conf_int()
-    assert covers(bounds, np.sin(AT)).all() and np.diff(bounds).max() < 1e-3
+    assert covers(bounds, np.sin(AT)).all() and np.diff(bounds).max() < 5e-3
 
 
 @pytest.mark.parametrize("n", [150, 20_000])

@@ -32,7 +32,10 @@ BAD_TABLES = {
         DATA.assign(dose=[f"2020-01-{1 + j % 9:02}" for j in range(40)]),
         "'dose'.*dates",
     ),
-    "dates": (DATA.assign(dose=pd.date_range("2020-01-01", periods=40)), "'dose' holds dates"),
+    "times of day": (
+        DATA.assign(dose=pd.date_range("2020", periods=40, freq="min").time),
+        "'dose' holds dates or times",
+    ),
     "respelled input": (with_cell("site", "North "), "'site'.*'North ', 'north'"),
     "respelled response": (
         with_cell("ill", "yes ", DATA.assign(ill=np.where(Y, "Yes", "No"))),
@@ -175,7 +178,7 @@ CALLS = [
     (lambda: kernel_fit().conf_set("values"), "'at'"),
     (lambda: kernel_fit(penalty=-1), "penalty must be a number above 0"),
     (lambda: kernel_fit(kernel=cs.kernel("gaussian", bandwidth=[1, 2])), "2 bandwidths for 1"),
-    (lambda: kernel_fit(freq_weights=X.dose), "whole numbers.*Survey weights"),
+    (lambda: kernel_fit(freq_weights=X.dose), "whole numbers.*prob_weights"),
     (lambda: kernel_fit(weights=X.age), "freq_weights="),
     (lambda: kernel_fit(family="poisson"), "Poisson response must be 0 or more"),
     (lambda: cs.KernelModel(0 * Y, X, "logistic").fit(), "only one of its two values"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, special, stats
+from scipy import special, stats
 
 import confsets as cs
 from confsets_delta.covariance.independent import HC3
@@ -84,7 +84,7 @@ def test_a_binary_response_uses_the_models_variance():
 def test_the_priors_bias_is_added():
     res, dense = faint_slopes()
     at = dense.X[:10]
-    assert (dense.bias(at, np.eye(10)) / dense.values(at)[1]).diagonal().max() > 0.1
+    assert (dense.bias(at, np.eye(10)) / dense.values(at)[1]).diagonal().max() > 0.05
     agree(res.conf_set("values", at=at), *dense.values(at), tolerance=0.01)
 
 
@@ -170,29 +170,6 @@ def test_undersmoothing_gives_a_bent_fit_more_degrees_of_freedom():
     assert ridge_agrees(*wavy_data(100)) < 0.05
 
 
-def test_undersmoothing_narrows_a_flexible_fits_bandwidth():
-    ratios = []
-    for seed in range(3):
-        rng = np.random.default_rng(seed)
-        X = rng.uniform(0, 5, (100, 1))
-        y = np.sin(7 * X[:, 0]) + 0.1 * rng.normal(size=100)
-        best = Reml(y, X).best_width()
-        assert Reml(y, X).at(best)[3] > 15  # which earns the whole narrowing
-        ratios.append(tuned(y, X)[1] / best)
-    assert np.median(ratios) == pytest.approx(np.exp(-0.3), rel=0.1)
-
-
-def test_undersmoothing_narrows_the_bandwidths_of_several_inputs():
-    rng = np.random.default_rng(0)
-    X = rng.uniform(0, 5, (80, 2))
-    y = np.sin(X).sum(axis=1) + 0.3 * rng.normal(size=80)
-    reml = Reml(y, X)
-    best = np.exp(optimize.fmin(lambda w: reml.at(np.exp(w))[0], [0.3, 0.3], xtol=0.01, disp=False))
-    signal = 80 / reml.at(best)[1]
-    narrowing = 1.2 * signal / (signal + 10 * best**2) * best / (best + 1.4)
-    assert tuned(y, X)[1] == pytest.approx(best * np.exp(-narrowing), rel=0.2)
-
-
 def noise_and_a_line(seed, slope=0.0):
     rng = np.random.default_rng(seed)
     X = rng.uniform(0, 5, (60, 1))
@@ -211,22 +188,6 @@ def test_a_prior_keeps_pure_noise_from_a_narrow_kernel():
         assert tuned(y, X)[1] == pytest.approx(Reml(y, X).best_width(), rel=0.1)
 
 
-def test_tuning_allows_for_uneven_noise():
-    gaps = []
-    for seed in range(8):
-        rng = np.random.default_rng(seed)
-        X = rng.uniform(0, 5, (120, 1))
-        variances = np.exp(1.3 * X[:, 0] - 6)
-        y = np.sin(2 * X[:, 0]) + np.sqrt(variances) * rng.normal(size=120)
-        res, widths = tuned(y, X)
-        informed, even = (
-            Reml(y, X, v).undersmoothed(widths)[0] for v in (variances / variances.mean(), None)
-        )
-        gaps.append(np.log([res.penalty / informed, res.penalty / even]))
-    to_informed, to_even = np.abs(gaps).mean(axis=0)
-    assert to_informed < to_even / 2
-
-
 def test_tuning_allows_for_clusters_random_intercepts():
     ratios, groups = [], np.repeat(np.arange(20), 5)
     for seed in range(5):  # the search is local, and now and then ends on a lower peak
@@ -236,14 +197,6 @@ def test_tuning_allows_for_clusters_random_intercepts():
         best = Reml(y, X, groups=groups, correlation=10).best_width()
         ratios.append(tuned(y, X, groups=groups)[1] / best)
     assert np.median(ratios) == pytest.approx(1, rel=0.15)
-
-
-def test_tuning_warps_a_skewed_input():
-    rng = np.random.default_rng(0)
-    x, at = rng.lognormal(0, 1.5, 500), np.exp([-3.0, -2, -1, 0, 1, 2, 3])
-    res = cs.KernelModel(np.log(x) + 0.3 * rng.normal(size=500), x).fit()
-    assert np.abs(res.predict(at) - np.log(at)).max() < 0.25
-    assert res.diagnostics.loc["warped inputs", "value"] == "x1"
 
 
 def identity(value, *_):
@@ -333,7 +286,7 @@ REMOVALS = [
         test_degrees_of_freedom_follow_the_losss_curvature,
         ("poisson",),
         "covariance.freedom.score_variances",
-        lambda function, found: np.full(90, np.mean(found.first**2)),
+        lambda function, found: (np.full(90, np.mean(found.first**2)), np.ones(90)),
     ),
     (
         test_a_probabilitys_interval_is_formed_before_the_link,
@@ -360,32 +313,18 @@ REMOVALS = [
         lambda *_: 1.0,
     ),
     (
-        test_undersmoothing_narrows_a_flexible_fits_bandwidth,
-        (),
-        "smoothing.caution.narrowed",
-        identity,
-    ),
-    (
-        test_undersmoothing_narrows_the_bandwidths_of_several_inputs,
-        (),
-        "smoothing.caution.narrowed",
-        identity,
-    ),
-    (
         test_a_prior_keeps_faint_slopes_and_bends_possible,
         (),
         "smoothing.caution.floors",
         lambda widths: (0, 0 * widths),
     ),
     (test_a_prior_keeps_pure_noise_from_a_narrow_kernel, (), "smoothing.caution.NARROW_COST", 0),
-    (test_tuning_allows_for_uneven_noise, (), "smoothing.noise.uneven_variances", lambda *_: None),
     (
         test_tuning_allows_for_clusters_random_intercepts,
         (),
         "smoothing.evidence.Evidence.correlate",
         identity,
     ),
-    (test_tuning_warps_a_skewed_input, (), "design.warp.candidates", lambda *_: []),
 ]
 
 

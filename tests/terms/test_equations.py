@@ -46,7 +46,9 @@ def test_the_fit_and_its_covariance_are_those_of_reml_with_n_by_n_matrices():
     smoother, residuals = np.eye(n) - precision, precision @ y
     noise = y @ residuals / (n - 4)
     variances = smoother**2 @ (residuals**2 / precision.diagonal())
-    variances += noise * (precision @ prior @ precision).diagonal()
+    parts = ratios[:, None, None] * np.array(kernels)
+    variances += noise * (precision @ (prior - 0.65 * (parts[0] + parts[1])) @ precision).diagonal()
+    variances += sum((1.5 * precision @ curve @ residuals) ** 2 for curve in parts[:2])
 
     found = res.get_prediction(data)
     np.testing.assert_allclose(found.predicted_mean, smoother @ y, atol=0.01)

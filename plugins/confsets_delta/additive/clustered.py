@@ -61,18 +61,21 @@ class NestedCR3(CovarianceEstimator):
 
     u_g = Φ_gOᵀ (I - diag(L″_g) Φ̃_g C_OO Φ_gOᵀ)⁻¹ L′_g
 
-    `noise` is the variance of a score over its curvature.
+    `noise` is the variance of a score over its curvature. If there is a `within`, it stands in
+    for independent rows.
     """
 
-    def __init__(self, optimum: Optimum, noise: float) -> None:
+    def __init__(self, optimum: Optimum, noise: float, within: CovarianceEstimator | None) -> None:
         function, solution = optimum.function, optimum.solution
         assert isinstance(optimum.rows, TermRows) and function.sample.groups is not None
-        self.groups, self.noise = function.sample.groups, noise
+        self.groups, self.noise, self.within = function.sample.groups, noise, within
         size = (self.groups.max() + 1) * optimum.rows.count
         limits.enforce("values times features in one set", size, "Use fewer clusters or levels.")
         self.variances = solution.second
         if not function.loss.exact_variance:
             self.variances = residuals.unbiased(function, solution, optimum.leverages)[1]
+        if function.sample.importance is not None:
+            self.variances = self.variances * function.sample.importance
         self.scores = self._left_out(optimum, optimum.rows)
 
     def _left_out(self, optimum: Optimum, rows: TermRows) -> Array:
@@ -114,7 +117,12 @@ class NestedCR3(CovarianceEstimator):
                 penalised_root(solution.gram[nested][:, nested], ridge[nested], 1)
             )
             regression = inverse @ (solution.gram + np.diag(ridge))[nested]
-            sampling = rows.gram(weights * self.variances)[nested][:, nested]
+            whole = (
+                self.within.meat(optimum).matrix
+                if self.within
+                else rows.gram(weights * self.variances)
+            )
+            sampling = whole[nested][:, nested]
             own = sampling + np.diag(self.noise * ridge[nested])
             matrix += regression.T @ own @ regression
             counts = rows.gram(weights).diagonal()[nested]

@@ -1,52 +1,41 @@
 """The fit of a sum of terms, from tuning to covariance."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from confsets.core.design import two_valued
 from confsets.core.sample import Sample
-from confsets.toolkit import one_thread, progress
+from confsets.toolkit import Array, one_thread, progress
 from confsets_delta import diagnostics, solver
-from confsets_delta.additive import refinement
+from confsets_delta.additive import findings, selection
 from confsets_delta.additive.clustered import NestedCR3
 from confsets_delta.additive.diagnostics import of_terms
 from confsets_delta.additive.function import Additive, stand_ins
 from confsets_delta.additive.term_tests import TermTests
 from confsets_delta.additive.tuning import Tuning
-from confsets_delta.covariance.estimator import CovarianceEstimator, Optimum
+from confsets_delta.covariance.estimator import CovarianceEstimator, Optimum, leverages_of
 from confsets_delta.covariance.independent import HC2
 from confsets_delta.covariance.sandwich import Sandwich, estimator_for
+from confsets_delta.covariance.serial import Prewhitened
 from confsets_delta.linalg import solve_with
 from confsets_delta.loss import LossFunction
 from confsets_delta.loss_fit import LossFit
+from confsets_delta.noise.timeline import timeline_for
 from confsets_delta.options import FitOptions
-from confsets_delta.terms.blocks import Block, Linear, Smooth
+from confsets_delta.terms import nesting
+from confsets_delta.terms.blocks import Linear, Smooth
 from confsets_delta.terms.inputs import Inputs
+from confsets_delta.terms.irregular import Break
 from confsets_delta.terms.rows import TermRows
-from confsets_delta.terms.smooths import Searched, Spline
-from confsets_delta.terms.structure import Structure, is_linear
+from confsets_delta.terms.smooths import Searched
+from confsets_delta.terms.structure import Structure
 
-# The share of REML's ridge that a kernel with searched bandwidths is fitted at. Its prior is too
-# smooth to allow for the bias by itself, as a spline's does.
-RIDGE_SHARE = 0.7
-# Each refinement may double a spline's knots.
-MOST_REFINEMENTS = 4
-# The joint surface is dropped if it has fewer degrees of freedom than this.
-LEAST_JOINT_EDF = 0.2
+# The share of a curve's prior that counts as bias. A prior fitted to the whole curve overstates it
+# where the curve is straight, and the fit's own bias adds the rest where it bends.
+PRIOR_SHARE = 0.35
 MOST_KEPT_STAND_INS = 2**18
-
-
-def has_terms(sample: Sample, options: FitOptions) -> bool:
-    """Whether the model is more than the one curve, which a single kernel fits best."""
-    design = sample.design
-    if not isinstance(design, Inputs):
-        return False
-    if design.explicit or design.levels or sample.offset is not None or is_linear(options.kernel):
-        return True
-    varying = [x for x in sample.X.T if x.min() < x.max()]
-    return len(varying) > 1 or any(map(two_valued, varying))
 
 
 class AdditiveFit(LossFit):
@@ -64,37 +53,46 @@ class AdditiveFit(LossFit):
         """Fit, pausing between the stages for the progress bar."""
         assert isinstance(sample.design, Inputs)
         X, plain = sample.X, options.cov_type == "plugin"
-        weights = np.ones(len(X)) if sample.weights is None else sample.weights
+        weights = np.ascontiguousarray(sample.masses)
         structure = Structure(sample.design, sample, weights, options)
+        rows = TermRows(sample.design, structure.blocks + [Linear()] * options.intercept, list(X.T))
+        timeline = timeline_for(sample, options)
+        if options.time and sample.groups is not None and _are_series(rows, sample.groups):
+            sample = replace(sample, groups=None)
+        tuning = Tuning(loss, sample, weights)
+        tuning.settle(rows)
+        yield
+
+        selection.refine(tuning, structure, timeline, bool(options.time))
         self.model_terms, self.automatic = structure.terms, structure.automatic
-        tuning, constant = Tuning(loss, sample, weights), [Linear()] * options.intercept
-        tuning.settle(TermRows(sample.design, structure.blocks + constant, list(X.T)))
+        self.joint = selection.add_joint(tuning, structure)
         yield
 
-        _refine(tuning, structure)
-        self.joint = _add_joint(tuning, structure)
-        yield
-
-        optimum = _optimum(tuning, plain)
+        optimum = _optimum(tuning, structure, plain)
         assert isinstance(optimum.function, Additive)
         self.function, rows, ridge = optimum.function, tuning.rows, optimum.ridge
         yield
 
-        estimator = _estimator(optimum, tuning.noise)
+        estimator = _estimator(optimum, tuning)
         meat = estimator.meat(optimum)
         random = [
             (span, max(tuning.edf[block], 1.0))
             for block, span in zip(rows.blocks, rows.spans, strict=True)
             if block.penalised and isinstance(block, Linear)
         ]
-        self.sandwich = Sandwich(optimum, meat, 0.0 if plain else tuning.noise / ridge, random)
+        curves = [s for b, s in zip(rows.blocks, rows.spans, strict=True) if isinstance(b, Smooth)]
+        prior = 0.0 if plain else tuning.noise / ridge
+        self.sandwich = Sandwich(optimum, meat, prior, random, curves)
         self._tests = TermTests(optimum, estimator, meat, tuning.noise, random)
         self._first_blocks = {
             b: structure.blocks[b] for b, r in structure.recipes.items() if isinstance(r, Searched)
         }
         self.penalty = float(ridge / (2 * sample.nobs)) if len(tuning.edf) else 0.0
-        self.bandwidth, self.edf = self.function.bandwidths(), float(weights @ optimum.leverages)
+        self.bandwidth, self.edf = self.function.bandwidths(), optimum.edf
         self.target = _target(structure, plain)
+        self.breaks = findings.found_breaks(rows, structure)
+        self.notes = findings.break_notes(self.breaks) + findings.serial_notes(tuning, timeline)
+        self.facts = tuning.loss.facts()
         self.checks = diagnostics.of_fit(optimum) + of_terms(tuning, structure)
         yield
 
@@ -105,47 +103,22 @@ class AdditiveFit(LossFit):
             )
 
 
-def _refine(tuning: Tuning, structure: Structure) -> None:
-    for done in range(MOST_REFINEMENTS):
-        blocks = list(tuning.rows.blocks)
-        for place, recipe in structure.recipes.items():
-            block = blocks[place]
-            assert isinstance(block, Smooth)
-            if isinstance(recipe, Spline):
-                blocks[place] = refinement.more_knots(recipe, block, tuning) or block
-            elif isinstance(recipe, Searched) and not done:
-                blocks[place] = refinement.searched(recipe, block, tuning)
-                tuning.pool(blocks[place])
-        if blocks == tuning.rows.blocks:
-            return
-        tuning.settle(tuning.rows.with_blocks(blocks))
-
-
-def _add_joint(tuning: Tuning, structure: Structure) -> int | None:
-    surface = structure.joint and refinement.joint(structure.joint, tuning)
-    if not surface:
-        return None
-    additive, place = vars(tuning).copy(), len(structure.blocks)
-    blocks: list[Block] = list(tuning.rows.blocks)
-    blocks.insert(place, surface)
-    tuning.unfloored.add(surface)
-    tuning.pool(surface)
-    tuning.settle(tuning.rows.with_blocks(blocks))
-    if tuning.edf[surface] >= LEAST_JOINT_EDF:
-        return place
-    vars(tuning).update(additive)
-    return None
-
-
-def _optimum(tuning: Tuning, plain: bool) -> Optimum:
+def _optimum(tuning: Tuning, structure: Structure, plain: bool) -> Optimum:
     """The fit at the tuned ridges. The least of them is its own, and the rest are multiples."""
     rows, sample, weights = tuning.rows, tuning.sample, tuning.weights
     ridge = min(tuning.optimum.ridges, default=1.0)
-    searched = [isinstance(b, Smooth) and b.knots is None for b in rows.blocks]
-    shares = np.repeat(np.where(searched, RIDGE_SHARE, 1), [b.count for b in rows.blocks])
-    rows.penalty = shares * tuning.ridge / ridge
+    rows.penalty = tuning.ridge / ridge
+    breaks = [block for block in rows.blocks if isinstance(block, Break)]
+    for block, span in zip(rows.blocks, rows.spans, strict=True):
+        if isinstance(block, Smooth):
+            shares = [k.share for k in breaks if (k.columns, k.by) == (block.columns, block.by)]
+            rows.penalty[span] *= min(shares, default=1)
+            rows.inflation[span] = tuning.inflation.get(block, 1.0) * PRIOR_SHARE
+        elif isinstance(block, Break):  # its deviations have a prior variance of 1
+            rows.inflation[span] = np.where(block.held, tuning.ridge[span] / tuning.noise, 1)
     found = _solution(tuning, ridge)
-    leverages = np.clip(rows.leverages(found.root) * found.second, 0, 1)
+    reach = tuning.reach if found.root is tuning.root else rows.leverages(found.root)
+    leverages = leverages_of(reach, found.second, sample)
     cells, chosen = stand_ins(sample.X, weights, leverages, sample.groups)
     few = len(chosen) * rows.count <= MOST_KEPT_STAND_INS
     function = Additive(
@@ -153,12 +126,14 @@ def _optimum(tuning: Tuning, plain: bool) -> Optimum:
         sample,
         weights,
         tuning.loss,
-        rows.forget(),
+        rows.forget().levelled(structure.horizons()),
         cells,
         box=np.array([sample.X.min(axis=0), sample.X.max(axis=0)]),
         has_prior=not plain,
         plain=plain,
         stand_ins=rows.products.matrix(chosen) if few else None,
+        prior=tuning.noise / ridge,
+        pseudo_events=tuning.events.rate,
     )
     return Optimum(function, rows, found, ridge, leverages)
 
@@ -167,7 +142,7 @@ def _solution(tuning: Tuning, ridge: float) -> solver.Solution:
     loss, coef = tuning.loss, tuning.coef
     assert coef is not None
     if not loss.quadratic:
-        return solver.solve(tuning.problem(), ridge, coef, 1e-3 if len(tuning.edf) else 1e-12)
+        return tuning.solved(ridge, 1e-3 if len(tuning.edf) else 1e-12)
     root, fitted, ridges = tuning.root, tuning.fitted, ridge * tuning.rows.penalty
     if not np.allclose(ridges, tuning.ridge, rtol=1e-9, atol=0):  # one Newton step to these ridges
         root = solver.penalised_root(tuning.gram, ridges, 1.0)
@@ -177,13 +152,19 @@ def _solution(tuning: Tuning, ridge: float) -> solver.Solution:
     return solver.Solution(coef, fitted, *scores, tuning.gram, root, 1)
 
 
-def _estimator(optimum: Optimum, noise: float) -> CovarianceEstimator:
+def _are_series(rows: TermRows, groups: Array) -> bool:
+    """Whether the groups are too few to be clusters, and have levels of their own in the model."""
+    return groups.max() + 1 < diagnostics.FEW_CLUSTERS and nesting.absorbs(rows, groups)
+
+
+def _estimator(optimum: Optimum, tuning: Tuning) -> CovarianceEstimator:
     function = optimum.function
     if function.plain:
         return estimator_for(function)
+    serial = Prewhitened(tuning.serial, tuning.curvature) if tuning.serial else None
     if function.sample.groups is not None:
-        return NestedCR3(optimum, noise)
-    return estimator_for(function) if function.loss.exact_variance else HC2()
+        return NestedCR3(optimum, tuning.noise, serial)
+    return serial or (estimator_for(function) if function.loss.exact_variance else HC2())
 
 
 def _target(structure: Structure, plain: bool) -> str:

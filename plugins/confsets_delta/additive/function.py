@@ -25,11 +25,14 @@ STAND_INS, CLUSTERED_STAND_INS = 600, 3000
 class Additive(LossExpansion):
     """f = Σ over the blocks. Its RKHS is that of the penalised ones' kernels, summed.
 
-    `stand_ins` are the features at the cells, if they are few enough to keep.
+    `stand_ins` are the features at the cells, if they are few enough to keep. `prior` is τ², and
+    `pseudo_events` is as in `Scale`.
     """
 
     rows: TermRows
     stand_ins: Array | None
+    prior: float
+    pseudo_events: float
 
     def cell_features(self) -> Array:
         return super().cell_features() if self.stand_ins is None else self.stand_ins
@@ -50,8 +53,11 @@ class Additive(LossExpansion):
         for block in self.rows.blocks:
             for j, warp in block.coordinates.warps.items() if isinstance(block, Smooth) else []:
                 if j < len(span):
-                    local = 3 * abs(warp.knee) * warp.stretch(X[:, [j]])[:, 0]
-                    sizes[:, j] = np.minimum(sizes[:, j], local)
+                    sizes[:, j] = (
+                        3 * warp.reach(X[:, j])
+                        if warp.fence
+                        else np.minimum(sizes[:, j], 3 * warp.reach(X[:, j]))
+                    )
         # A derived column, such as a logarithm, may bend ever faster towards zero.
         for j in self.rows.design.transformed:
             if self.box[0, j] > 0:
@@ -69,30 +75,43 @@ class Additive(LossExpansion):
 
     def feature_slopes(self, X: Array) -> Array:
         enforce("values times features in one set", X.size * len(self.coef), "Ask in batches.")
+        for block in self.rows.blocks:
+            if isinstance(block, Smooth) and not block.kernel.differentiable:
+                block.kernel.slopes(block.factor.pivots, block.factor.pivots)  # which refuses
         slopes, steps = np.zeros((*X.shape, len(self.coef))), DIFFERENCE * self.steps(X)
         seen = (self.box[0] <= X) & (self.box[1] >= X)
         for j in set(range(X.shape[1])) - set(self.rows.design.levels):
             step = steps * np.eye(X.shape[1])[j]
             after, before = (np.where(seen, self._kept_inside(x), x) for x in (X + step, X - step))
-            rise = self.rows.features(after) - self.rows.features(before)
+            ends = [self.rows.expanded(list(x.T)) for x in (before, after)]
+            rise = np.hstack([block.rise(*ends) for block in self.rows.blocks])
             slopes[:, j] = rise / (after - before)[:, [j]]
         return slopes
 
+    def _forgone(self, X: Array) -> Array:
+        """How far the fit would have gone on, had it not levelled off, in units of τ."""
+        if not any(horizon.passed(X[:, j]) for j, horizon in self.rows.horizons):
+            return np.zeros(len(X))
+        gaps = (self.rows.levelled(()).features(X) - self.rows.features(X)) @ self.coef
+        return np.asarray(gaps / np.sqrt(self.prior))
+
     def unseen(self, A: Array, B: Array) -> Array:
-        rows, total = self.rows, np.zeros((len(A), len(B)))
+        rows, total = self.rows, np.outer(self._forgone(A), self._forgone(B))
         left = rows.design.expand(list(self._kept_inside(A).T))
         right = left if B is A else rows.design.expand(list(self._kept_inside(B).T))
         for block, span in zip(rows.blocks, rows.spans, strict=True):
             if block.penalised:
-                total += block.unseen(left, right) / rows.penalty[span.start]
+                total += block.unseen(left, right) * rows.prior_variance(span)
         return total
 
     def unseen_variances(self, X: Array, features: Array) -> Array:
-        rows, total = self.rows, np.zeros(len(X))
+        rows, total = self.rows, self._forgone(X) ** 2
+        if total.any():
+            features = rows.levelled(()).features(X)
         Z = rows.design.expand(list(X.T))
         for block, span in zip(rows.blocks, rows.spans, strict=True):
             if block.penalised:
-                total += block.unseen_variances(Z, features[:, span]) / rows.penalty[span.start]
+                total += block.unseen_variances(Z, features[:, span]) * rows.prior_variance(span)
         return total
 
     def without_intercept(self, features: Array) -> Array:
@@ -114,7 +133,9 @@ class Additive(LossExpansion):
         return solve_with(penalised_root(gram, ridges, 1.0), pulls.T).T
 
     def evaluator(self) -> Evaluator:
-        return replace(super().evaluator(), rows=self.rows.forget(), seen=self.box)
+        found = super().evaluator()
+        scale = found.value_scale and replace(found.value_scale, pseudo_events=self.pseudo_events)
+        return replace(found, rows=self.rows.forget(), seen=self.box, value_scale=scale)
 
 
 def stand_ins(

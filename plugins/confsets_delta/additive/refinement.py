@@ -14,9 +14,9 @@ from confsets_delta.terms.blocks import Smooth
 from confsets_delta.terms.smooths import Searched, Spline
 
 # Every constant here was chosen on the development tables of tests/studies/kernel_terms.py.
-# A spline gets twice the knots if it uses this share of its first ones, or if its residuals' means
-# in a few bins a knot vary too much, by this many standard deviations.
-CROWDED, BINS_A_KNOT, DETAIL = 0.7, 3, 4.0
+# A spline gets twice the knots if it uses this share of its first ones, or this of later ones, or
+# if its residuals' means in a few bins a knot vary too much, by this many standard deviations.
+CROWDED, FULL, BINS_A_KNOT, DETAIL = 0.7, 0.9, 3, 4.0
 # A kernel's rank over the root of the rows, and its range: while searched, and in the fit.
 SEARCH_RANK, SEARCH_RANKS = 1.4, (40, 150)
 FIT_RANK, FIT_RANKS = 5.0, (80, 400)
@@ -24,8 +24,6 @@ FIT_RANK, FIT_RANKS = 5.0, (80, 400)
 FINEST = 4
 # In the search an unpenalised column has this ridge: a fainter one would lose the rest to rounding.
 FAINTEST = 1e-7
-# The bandwidths that predict best hide too much of a function for its intervals to cover.
-NARROWING = 0.9
 # The fit drops the directions that are worth less than this share of its edf.
 DROPPED = 0.03
 
@@ -46,14 +44,16 @@ def more_knots(recipe: Spline, block: Smooth, tuning: Tuning) -> Smooth | None:
     count = block.count
     if count >= recipe.most_knots:
         return None
-    crowded = tuning.edf[block] > CROWDED * (count - 2) and count <= recipe.first_knots
-    if not (crowded or _detail(recipe, count, tuning)):
+    crowded = tuning.edf[block] > (CROWDED if count <= recipe.first_knots else FULL) * (count - 2)
+    if not (crowded or (tuning.serial is None and _detail(recipe, count, tuning))):
         return None
     finer = recipe.on_knots(2 * count + 2)
     if finer.count <= count:
         return None
     # From a smooth start, the search would stay on the peak that takes the detail for noise.
-    tuning.block_ridges[finer] = tuning.block_ridges[block] / (1 if crowded else 100)
+    # A cubic spline's ridge goes as its degrees of freedom to the power -4.
+    freed = 1 if crowded else min(max(tuning.edf[block], 1) / count, 1) ** 4
+    tuning.block_ridges[finer] = tuning.block_ridges[block] * freed
     return finer
 
 
@@ -126,7 +126,9 @@ class Pilot:
             working,
             points=recipe.points,
             response=working.response + sum(self.fits.values()),
-            noise=tuning.noise if cells.binned or working.within[1] else working.noise,
+            noise=tuning.slow_noise
+            if cells.binned or working.within[1] or not tuning.plain_noise
+            else working.noise,
             background=self._background(float(working.weights.mean())),
         )
         # Each level of a factor needs features of its own.
@@ -161,7 +163,6 @@ def _lowest(recipe: Searched) -> Array:
 
 def _block_at(recipe: Searched, evidence: Evidence, widths: Array, tuning: Tuning) -> Smooth:
     """With the features that its prior needs: those dropped are worth little of its edf."""
-    widths = NARROWING * widths
     peak = evidence.peak(widths)
     tolerance = DROPPED * (1 + peak.edf) * recipe.cells.share / max(peak.signal, 1)
     rank = int(np.clip(FIT_RANK * np.sqrt(recipe.weights.sum()), *FIT_RANKS)) * recipe.fineness

@@ -18,6 +18,10 @@ from confsets_delta.solver import penalised_root
 
 # A block's signal is its prior variance over the variance of its estimate, in a typical direction.
 FIRST_SIGNAL, LEAST_SIGNAL, MOST_SIGNAL = 100.0, 1e-3, 1e12
+# A ridge below this share of its block's information would be lost to rounding.
+LEAST_RIDGE = 1e-14
+# The deviance that a block pays for a signal of 1; see `REML`.
+FLOOR = 1.0
 LONGEST_STEP, MOST_STEPS = 4.0, 40
 # The share of the residual degrees of freedom that kernels may use, and the step back towards it.
 MOST_USED, BACKING_OFF = 0.5, 0.25
@@ -30,6 +34,8 @@ class Normal:
     """A weighted least-squares problem, as its normal equations.
 
     `total` is the response's sum of squares over `count` rows. `noise` is its variance, if known.
+    The weights overstate the information by the `design_effect`, as sampling weights do. The noise
+    is at least `least_noise`.
     """
 
     gram: Array
@@ -37,17 +43,23 @@ class Normal:
     total: float
     count: float
     noise: float | None
+    design_effect: float = 1.0
+    least_noise: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class REMLOptimum:
-    """The best ridges, and there each block's effective degrees of freedom and its signal."""
+    """The best ridges, and there each block's effective degrees of freedom and its signal.
+
+    `left` is the sum of squares that the fit leaves, with its penalty.
+    """
 
     ridges: Array
     edf: Array
     signals: Array
     noise: float
     deviance: float
+    left: float
 
 
 class REML:
@@ -58,7 +70,7 @@ class REML:
     """
 
     def __init__(self, normal: Normal, spans: Sequence[slice], given: Array, floors: Array) -> None:
-        self.floors, self.known = floors, normal.noise
+        self.floors, self.known, self.least_noise = floors, normal.noise, normal.least_noise
         self.sizes = np.array([span.stop - span.start for span in spans], dtype=int)
         self.starts = np.cumsum(self.sizes) - self.sizes
         tuned = np.zeros(len(given), dtype=bool)
@@ -74,9 +86,9 @@ class REML:
         self.total, self.least = float(normal.total - pulls @ pulls), 1e-13 * normal.total + 1e-300
         rank = len(rest) - given[~tuned] @ (inverse**2).sum(axis=0)
         self.residual_df = float(normal.count - rank)
-        self.count = max(self.residual_df, 1.0)
+        self.count = max(self.residual_df / normal.design_effect, 1.0)
         self.log_determinant = -2 * np.log(inverse.diagonal()).sum()
-        self.typical = np.ones(0)
+        self.typical = self.most_signals = np.ones(0)
         if len(spans):
             # A block that the other columns span has nothing left but rounding.
             raw = 1e-9 * self._sums(own.diagonal()) + 1e-100
@@ -84,6 +96,7 @@ class REML:
             self.typical = np.maximum(
                 squares / np.maximum(self._sums(self.gram.diagonal()), raw), raw
             )
+            self.most_signals = (self.typical / (LEAST_RIDGE / 1e-9 * raw)).clip(1, MOST_SIGNAL)
 
     def _sums(self, values: Array) -> Array:
         return np.add.reduceat(values, self.starts)
@@ -93,7 +106,8 @@ class REML:
         left = max(left, self.least)
         if self.known:
             return left / self.known, self.known
-        return self.count * np.log(left), left / self.count
+        noise = max(left / self.count, self.least_noise)
+        return self.count * (np.log(noise * self.count) - 1) + left / noise, noise
 
     def _evaluate(self, log_signals: Array) -> tuple[float, float, Array, Array] | None:
         """The deviance and the noise; and for coefficients of unit ridge, L⁻¹ and the estimate."""
@@ -117,7 +131,7 @@ class REML:
         prior = self.floors * np.exp(-log_signals)
         pairs = covariance * (covariance + 2 * coef * coef[:, None])
         hessian = np.diag(norms + traces + prior) - self._sums(self._sums(pairs).T)
-        if not self.known:
+        if not self.known and noise > self.least_noise:
             hessian -= np.outer(norms, norms) / self.count
         return self.sizes - traces, self.sizes - traces - norms - prior, hessian
 
@@ -125,8 +139,10 @@ class REML:
         """Newton's method from these ridges, which may be NaN. `smooth` marks the kernels."""
         if not len(self.sizes):
             misfit, noise = self._misfit(self.total)
-            return REMLOptimum(ridges, ridges, ridges, noise, misfit + self.log_determinant)
-        low, high = np.log([LEAST_SIGNAL, MOST_SIGNAL])
+            return REMLOptimum(
+                ridges, ridges, ridges, noise, misfit + self.log_determinant, self.total
+            )
+        low, high = np.log(LEAST_SIGNAL), np.log(self.most_signals)
         here = np.log(np.where(np.isnan(ridges), FIRST_SIGNAL, self.typical / ridges)).clip(
             low, high
         )
@@ -145,14 +161,19 @@ class REML:
                 break
             here, found = there, trial
         # With few rows the likelihood often peaks where a kernel passes through them all.
-        while not self.known and edf @ smooth > MOST_USED * (self.count - edf @ ~smooth):
+        while not self.known and edf @ smooth > MOST_USED * (
+            max(self.residual_df, 1) - edf @ ~smooth
+        ):
             here = here - BACKING_OFF * smooth
             found = self._evaluate(here) or found
             edf = self._derivatives(here, *found[1:])[0]
             if here[smooth].max() < low:
                 break
         signals = np.exp(here)
-        return REMLOptimum(self.typical / signals, edf, signals, found[1], found[0])
+        left = self.total - found[3] @ (
+            np.repeat(np.sqrt(signals / self.typical), self.sizes) * self.pulls
+        )
+        return REMLOptimum(self.typical / signals, edf, signals, found[1], found[0], left)
 
 
 def _newton_step(gradient: Array, hessian: Array) -> Array:

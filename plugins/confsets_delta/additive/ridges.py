@@ -18,6 +18,8 @@ UNEVEN = 1000.0
 WEAK_DEVIATION = 3.0
 # A panel may have many such units. Shrunk as much, they would confound the slopes.
 MANY_LEVELS, WIDE_DEVIATION = 12, 15.0
+# A column whose ridge is this many times its information stays at 0.
+HELD = 1e5
 
 
 def precisions(running: Array) -> Array:

@@ -35,7 +35,8 @@ ROUNDING = 1e-11
 class System:
     """A least-squares problem with a sandwich.
 
-    `pull` is the prior's variance of ridge · coef, and `random` is as in `Sandwich`.
+    `pull` is the prior's variance of ridge · coef, `random` is as in `Sandwich`, and `common` as in
+    `Satterthwaite`.
     """
 
     gram: Array
@@ -45,6 +46,7 @@ class System:
     pull: Array
     units: Units | None
     random: Sequence[tuple[slice, float]]
+    common: float
 
     def score(self, tested: Array, others: Array) -> Array:
         """The (k, r) map from sums over the rows to the score of the `tested` columns."""
@@ -78,7 +80,7 @@ class System:
         total, statistic = np.trace(covariance), ((components @ self.pulls) ** 2).sum()
         if not (total > 0 and statistic > 0):
             return float(statistic == 0)
-        wobble = 1 / ENDLESS
+        wobble = 1 / ENDLESS + self.common
         if self.units is not None:
             shares = self.units.summed(((self.units.noise @ components.T) ** 2).sum(axis=1))
             wobble += self.units.wobble @ (shares / (shares.sum() + (known**2).sum())) ** 2

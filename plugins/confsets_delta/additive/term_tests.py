@@ -12,6 +12,7 @@ from confsets_delta.additive.score_test import System, pvalues_of
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum
 from confsets_delta.linalg import inverse_from
 from confsets_delta.terms.blocks import Block, Held, Interactions, Linear, Smooth
+from confsets_delta.terms.irregular import Far
 from confsets_delta.terms.rows import TermRows
 from confsets_delta.terms.structure import ModelTerm
 
@@ -49,20 +50,31 @@ class TermTests:
             index -= function.sample.offset
         pulls = rows.project(function.weights * (solution.second * index - solution.first))
         ridge = self.optimum.ridge * rows.penalty
-        pull = self.noise * ridge * (1 if meat.pulled is None else ~meat.pulled)
+        pull = self.noise * ridge * rows.inflation * (1 if meat.pulled is None else ~meat.pulled)
         units = meat.dof.units(rows.features(function.cells.points)) if meat.dof else None
         random = [(rows.spans[b], dof) for b, dof in self.random]
-        return System(gram, pulls, ridge, meat.matrix, pull, units, random)
+        return System(
+            gram,
+            pulls,
+            ridge,
+            meat.matrix,
+            pull,
+            units,
+            random,
+            meat.dof.common if meat.dof else 0.0,
+        )
 
     def _probe(self, rows: TermRows, blocks: list[Block]) -> tuple[System, TermRows]:
         """The system of other blocks. One that is new has a faint ridge."""
         probe, optimum = rows.with_blocks(blocks), self.optimum
         gram = probe.gram(optimum.function.weights * optimum.solution.second)
         probe.penalty = ridges.FAINT * np.maximum(gram.diagonal(), 1e-300) / optimum.ridge
+        probe.inflation = np.ones(probe.count)
         known = dict(zip(rows.blocks, rows.spans, strict=True))
         for block, span in zip(blocks, probe.spans, strict=True):
             if (same := block.block if isinstance(block, Held) else block) in known:
                 probe.penalty[span] = rows.penalty[known[same]]
+                probe.inflation[span] = rows.inflation[known[same]]
         optimum = replace(optimum, rows=probe, solution=replace(optimum.solution, gram=gram))
         return self._system(probe, gram, self.estimator.meat(optimum)), probe
 
@@ -90,7 +102,7 @@ class TermTests:
             linear, bends, products, others = _columns(probe, term, terms)
             system = _with_simpler_freed(system, probe, term, terms)
             rank, any_effect, bend = pvalues_of(system, linear, bends, products, others)
-            edf += rank
+            edf += rank + sum(kept[rows.spans[b]].sum() for b in term.irregular)
             for b in term.linear:
                 if isinstance(line := rows.blocks[b], Linear) and line.penalised:
                     edf = kept[rows.spans[b]].sum()
@@ -141,6 +153,8 @@ def _columns(rows: TermRows, term: ModelTerm, terms: Sequence[ModelTerm]) -> tup
             dropped[spans[other]] |= contains and not blocks[other].penalised
     for b, block in enumerate(blocks):
         bends[spans[b]], products[spans[b]] = b == term.smooth, isinstance(block, Interactions)
+    for b in term.irregular:  # the data chose a break, so it is neither tested nor taken as given
+        dropped[spans[b]] = not isinstance(blocks[b], Far)
     others = ~(linear | bends | products | dropped)
     return tuple(map(np.flatnonzero, (linear, bends, products, others)))
 

@@ -1,27 +1,22 @@
 """Tunes a sum of terms: replace the loss by a quadratic, choose the ridges by REML, and repeat."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from confsets.core.sample import Sample
-from confsets.errors import DataError
+from confsets.errors import ConvergenceError
 from confsets.toolkit import Array
 from confsets_delta import solver
-from confsets_delta.additive import ridges
-from confsets_delta.additive.reml import REML, Normal, REMLOptimum
-from confsets_delta.design.cells import distinct
-from confsets_delta.linalg import solve_with
+from confsets_delta.additive.least_squares import LeastSquares
+from confsets_delta.additive.pseudo_events import PseudoEvents
 from confsets_delta.loss import LossFunction
-from confsets_delta.smoothing.widths import CORRELATIONS
-from confsets_delta.smoothing.working import FEW_POINTS, quadratic
-from confsets_delta.terms import nesting
-from confsets_delta.terms.blocks import Block, Smooth
+from confsets_delta.noise.design_effect import design_effect
+from confsets_delta.smoothing.working import quadratic
+from confsets_delta.terms.blocks import Linear, Smooth
+from confsets_delta.terms.irregular import Far
 from confsets_delta.terms.rows import TermRows
+from confsets_families.links import Log
 
-# The deviance that a block pays for a signal of 1; see `REML`.
-FLOOR = 1.0
-MOST_ROUNDS, MOST_ROBUST_ROUNDS = 25, 5
+MOST_ROUNDS, MOST_ROBUST_ROUNDS, MOST_BLUNTINGS = 25, 5, 8
 # A row that is left out is taken to have at least this share of the information from the others.
 LEAST_FREE = 0.3
 # The rounds end when one moves the fit by this many squared standard errors, and the linear index
@@ -32,85 +27,70 @@ SETTLED, SETTLED_INDEX = 1.0, 0.5
 PATIENCE, RUNNING = 6, 0.2
 # A round that moves some index this far is checked against the loss itself.
 LONG_STEP = 6.0
-FEWEST_RESIDUAL_DF = 0.5
-# With this many distinct inputs for each feature, a block comes nowhere near them all.
-AMPLE = 50
+# A quadratic loss is tuned again if the logarithm of its design effect has moved this far.
+SETTLED_EFFECT = 0.2
 
 
-class Tuning:
+class Tuning(LeastSquares):
     """The state of the rounds. `settle` takes it to the optimum for some blocks.
 
-    Attributes
-    ----------
-    curvature, response : (n,) array
-        The least-squares problem of the last round, without the offset.
-    fitted : (n,) array
-        The fit that it gave, with the offset.
-    ridge : (r,) array
-        Every coefficient's ridge.
-    gram, root : (r, r) array
-        That problem's Gram matrix, and its Hessian's Cholesky factor.
-    running : dict
-        For each block that has any, the coefficients that were running off.
+    `fitted` is the last round's fit at the rows, with the offset.
     """
 
-    ridge: Array
-    root: Array
     _left_out: Array
 
     def __init__(self, loss: LossFunction, sample: Sample, weights: Array) -> None:
-        self.sample, self.weights = sample, weights
         self.offset = 0.0 if sample.offset is None else sample.offset
-        y = sample.y
-        self.loss = loss.adapted(y - self.offset, weights)
-        self.fitted = self.loss.start(y, weights)
+        super().__init__(loss.adapted(sample.y - self.offset, weights), sample, weights)
+        self.fitted = self.loss.start(sample.y, weights)
         self.coef: Array | None = None
-        self.block_ridges: dict[Block, float] = {}
-        self.unfloored: set[Block] = set()
-        self.running: dict[Block, Array] = {}
-        self.noise = 1.0
-        self._place: Array | None = None
-
-    def pool(self, block: Block) -> None:
-        """From now on, measure the noise between distinct inputs, if there are enough of them.
-
-        Repeated rows agree, so a `block` that passed through them all would seem to leave no noise.
-        """
-        if self.loss.exact_variance or len(np.unique(self.sample.X[:, 0])) > AMPLE * block.count:
-            return
-        firsts, place = distinct(self.sample.X)
-        spare = len(firsts) - sum(block.count for block in self.rows.blocks if not block.penalised)
-        if self.sample.groups is None and spare >= FEW_POINTS and len(firsts) < self.sample.nobs:
-            self._place = place
+        self.events = PseudoEvents(sample, loss.binary, sample.y)
 
     def _quadratic(self) -> None:
-        loss, y, weights = self.loss, self.sample.y, self.weights
+        loss, y, weights = self.loss, self.events.y, self.weights
         if loss.exponential_family:
             self.curvature, response = quadratic(loss, y, weights, self.fitted)
         elif self.coef is not None:
-            self.curvature = quadratic(loss, y, weights, self._left_out)[0]
+            self.curvature, apart = quadratic(loss, y, weights, self._left_out)
+            # A fit that puts many rows on the corner would seem to leave no noise.
+            self.least_noise = float(self.curvature @ (apart - self._left_out) ** 2 / weights.sum())
             response = self.fitted - weights * loss.derivatives(y, self.fitted)[0] / self.curvature
         else:  # begin with least squares on the rough values
             middle = np.full(len(y), solver.middle(loss, y, weights))
             self.curvature, response = quadratic(loss, y, weights, middle)[0], self.fitted
-        self.response = response - self.offset
+        self.response = response if self.sample.offset is None else response - self.offset
 
     def residuals(self) -> Array:
         """Those of the last round's least-squares problem."""
         return np.asarray(self.response + self.offset - self.fitted)
 
     def problem(self) -> solver.Problem:
-        return solver.Problem(self.loss, self.rows, self.sample.y, self.weights, self.sample.offset)
+        return solver.Problem(self.loss, self.rows, self.events.y, self.weights, self.sample.offset)
+
+    def solved(self, ridge: float, tolerance: float) -> solver.Solution:
+        """The loss's own optimum, from the present coefficients."""
+        for _ in range(MOST_BLUNTINGS):
+            try:
+                return solver.solve(self.problem(), ridge, self.coef, tolerance)
+            except ConvergenceError:
+                if (blunter := self.loss.blunter()) is None:
+                    raise
+                self.loss = blunter
+        raise solver.stuck(self.loss)
 
     def settle(self, rows: TermRows) -> None:
         self.rows, previous, patience = rows, None, PATIENCE
         for done in range(MOST_ROUNDS if self.loss.exponential_family else MOST_ROBUST_ROUNDS):
             self._quadratic()
-            self.coef, before = self._round(), self.fitted
+            self.coef, before = self.round(), self.fitted
             if self.loss.quadratic:
                 self.fitted = self.problem().fitted(self.coef)
+                if self.edf and done < MOST_ROBUST_ROUNDS and self._measure_noise():
+                    continue
                 return
             self._step(previous)
+            if self.loss.exponential_family and not self.loss.exact_variance:
+                self._measure_noise()
             change = self.fitted - before
             still = np.abs(change).max() < SETTLED_INDEX or not self.loss.exponential_family
             if still and self.curvature @ change**2 < SETTLED * self.noise and done:
@@ -132,84 +112,50 @@ class Tuning:
                 <= problem.total(before) + self.ridge @ previous**2 / 2
             )
         if not self.loss.exponential_family:
-            found = solver.solve(problem, 1.0, self.coef, 0.1)
+            found = self.solved(1.0, 0.1)
             self.coef, self.fitted = found.coef, found.fitted
             # Residuals pile up on a loss's corner, and it would sharpen on them round after round.
-            reach = self.rows.leverages(self.root)
-            free = np.maximum(1 - reach * self.curvature / self.weights, LEAST_FREE)
-            self._left_out = self.fitted + found.first * reach / free
+            reach = self.reach
+            free = np.maximum(1 - reach * self.curvature / self.sample.frequencies, LEAST_FREE)
+            self._left_out = (
+                self.fitted + found.first * reach * self.weights / self.sample.frequencies / free
+            )
             self.loss = self.loss.adapted(self.sample.y - self._left_out, self.weights)
         elif overshot:
             found = solver.solve(problem, 1.0, previous, 1.0)
             self.coef, self.fitted = found.coef, found.fitted
 
     def _hold_back(self, moving: Array) -> None:
+        curves = [span for block, span in self.tuned.items() if isinstance(block, Smooth)]
+        if self.loss.binary and not self.events.rate and any(moving[span].any() for span in curves):
+            self._add_pseudo_events()
+            if self.events.rate:
+                return
         for block, span in zip(self.rows.blocks, self.rows.spans, strict=True):
-            if block.columns and not block.penalised and moving[span].any():
+            free = isinstance(block, Linear | Far) and block.columns and not block.penalised
+            if free and moving[span].any():
                 self.running[block] = moving[span] | self.running.get(block, False)
 
-    def _round(self) -> Array:
-        rows, curvature = self.rows, self.curvature
-        shifted = self.response - self.response[0]
-        centre = (self.response[0] + curvature @ shifted / curvature.sum()) * rows.intercept
-        response = self.response - centre
-        self.gram = rows.gram(curvature)
-        known = 1.0 if self.loss.exact_variance else None
-        weighted = curvature * response
-        normal = Normal(
-            self.gram, rows.project(weighted), weighted @ response, self.weights.sum(), known
-        )
-        if self._place is not None:
-            sums, totals = (np.bincount(self._place, v) for v in (weighted, curvature))
-            normal = replace(normal, total=float(sums @ (sums / totals)), count=len(sums))
-        weak = np.concatenate(
-            [ridges.precisions(self.running.get(b, np.zeros(b.count))) for b in rows.blocks]
-        )
-        self.ridge = ridges.untuned(self.gram.diagonal(), weak, self.noise, rows.intercept)
-        if not self.loss.exponential_family:
-            self.ridge *= ridges.UNEVEN
-        tuned = [(b, span) for b, span in zip(rows.blocks, rows.spans, strict=True) if b.penalised]
-        self.optimum = self._optimum(normal, tuned, weighted)
-        for (block, span), ridge in zip(tuned, self.optimum.ridges, strict=True):
-            self.block_ridges[block] = self.ridge[span] = ridge
-        self.edf = dict(zip((block for block, _ in tuned), self.optimum.edf, strict=True))
-        self.noise = self.optimum.noise
-        self.root = solver.penalised_root(self.gram, self.ridge, 1.0)
-        coef = solve_with(self.root, normal.pulls)
-        coef[-1] += centre
-        return coef
+    def _measure_noise(self) -> bool:
+        """Set the loss's shape and the design effect, and say whether that has moved."""
+        sample, loss, before = self.sample, self.loss, self.design_effect
+        leverages = self.reach * self.curvature / sample.frequencies
+        free = np.maximum(1 - leverages, LEAST_FREE)
+        if isinstance(loss.link_function, Log):
+            self._add_pseudo_events()
+        self.loss = loss.suited(sample.y, self.fitted, self.weights, free)
+        curvature, response = quadratic(self.loss, sample.y, self.weights, self.fitted)
+        squares = curvature * (response - self.fitted) ** 2 / sample.frequencies
+        even = not loss.linked and sample.importance is None
+        self.design_effect = design_effect(squares, leverages, free, sample.frequencies, even)
+        return bool(abs(np.log(self.design_effect / before)) > SETTLED_EFFECT)
 
-    def _optimum(
-        self, normal: Normal, tuned: list[tuple[Block, slice]], weighted: Array
-    ) -> REMLOptimum:
-        spans = [span for _, span in tuned]
-        floors = np.array([FLOOR * (block not in self.unfloored) for block, _ in tuned])
-        start = np.array([self.block_ridges.get(block, np.nan) for block, _ in tuned])
-        smooth = np.array([isinstance(block, Smooth) for block, _ in tuned], dtype=bool)
-        reml, groups = REML(normal, spans, self.ridge, floors), self.sample.groups
-        if reml.residual_df < FEWEST_RESIDUAL_DF and not self.running:
-            raise DataError(
-                f"The unpenalised terms use up all {normal.count:.0f} rows, so nothing is left to "
-                "measure the noise. Leave a term out, or put a factor in re()."
-            )
-        best = reml.optimum(start, smooth)
-        if groups is None or not tuned or nesting.absorbs(self.rows, groups):
-            return best
-        # Without the clusters' own intercepts, a curve would take their effects for signal.
-        sums = self.rows.products.group_sums(groups, self.curvature)
-        totals = np.bincount(groups, weighted)
-        sizes = np.bincount(groups, self.curvature)
-        for correlation in np.array(CORRELATIONS[1:]) * self.weights.sum() / sizes.sum():
-            shares = correlation / (1 + correlation * sizes)
-            within = replace(
-                normal,
-                gram=normal.gram - (sums.T * shares) @ sums,
-                pulls=normal.pulls - (totals * shares) @ sums,
-                total=normal.total - shares @ totals**2,
-            )
-            found = REML(within, spans, self.ridge, floors).optimum(best.ridges, smooth)
-            deviance = found.deviance + np.log1p(correlation * sizes).sum()
-            if deviance > best.deviance:
-                break
-            best = replace(found, deviance=deviance)
-        return best
+    def _add_pseudo_events(self) -> None:
+        edf = sum(1 + edf for block, edf in self.edf.items() if isinstance(block, Smooth))
+        loss, tiny = self.loss, np.finfo(float).tiny
+        information = loss.scoring(self.events.y, self.fitted)[1] + tiny
+        slopes = loss.mean(self.fitted, 1) + tiny
+        dispersion = self.slow_noise if self.whole or loss.binary else None
+        self.events = self.events.added(self.reach * information / slopes, edf, dispersion)
+        if not dispersion:  # the events that were added show none of an event's variance
+            self.least_noise = self.events.event * float(information.sum() / slopes.sum())

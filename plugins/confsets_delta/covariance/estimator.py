@@ -3,6 +3,9 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
+from confsets.core.sample import Sample
 from confsets.toolkit import Array
 from confsets_delta.covariance.freedom import Satterthwaite
 from confsets_delta.design.operator import FitRows
@@ -20,6 +23,16 @@ class Optimum:
     solution: Solution
     ridge: float
     leverages: Array
+
+    @property
+    def edf(self) -> float:
+        return float(self.function.sample.frequencies @ self.leverages)
+
+
+def leverages_of(reach: Array, second: Array, sample: Sample) -> Array:
+    """The pull of one occurrence of each row on its own fit, given its φᵀH⁻¹φ."""
+    found = reach * (second if sample.importance is None else second * sample.importance)
+    return np.asarray(found.clip(0, 1, out=found))
 
 
 class Scores(ABC):

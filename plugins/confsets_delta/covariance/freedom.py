@@ -6,6 +6,7 @@ the first two moments of that estimate to a χ² or Wishart (Satterthwaite's met
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,8 @@ from confsets_delta.solver import Solution
 
 # A variance that rests on one residual has already been enlarged for that row's leverage.
 FEWEST = 2.0
+# An estimate more skewed than this is past what an expansion can correct.
+MOST_SKEW = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,10 @@ class Satterthwaite(DegreesOfFreedom):
         The prior's part of the variance, which counts as known.
     drawn : sequence
         For each random effect, a root of its part of the covariance, and its degrees of freedom.
+    common : float
+        The wobble of a factor that scales the whole variance.
+    skew : float
+        The skewness of one row's noise.
     """
 
     function: LossExpansion
@@ -71,17 +78,22 @@ class Satterthwaite(DegreesOfFreedom):
     sources: Array
     unseen: Array
     drawn: Sequence[tuple[Array, float]] = ()
+    common: float = 0.0
+    skew: float = 0.0
 
     @classmethod
     def of(cls, function: LossExpansion, found: Solution, row_unrest: Array | None) -> Self:
         """With no values yet."""
         weights, cells = function.weights, function.cells
-        unrest = np.full(len(cells.counts), curvature_noise(function, found))
+        variances, unrest = score_variances(function, found)
+        if cells.groups is not None:
+            unrest = np.ones(len(unrest))
+        unrest *= curvature_noise(function, found)
         if row_unrest is not None:
             unrest *= cells.sums(weights * row_unrest) / cells.counts
         return cls(
             function=function,
-            variances=score_variances(function, found),
+            variances=variances,
             unrest=unrest,
             pull=np.empty(0),
             sources=np.empty(0),
@@ -108,21 +120,32 @@ class Satterthwaite(DegreesOfFreedom):
         groups = self.function.sample.groups
         count = self.function.weights.sum() - 1 if groups is None else groups.max()
         most = min(self.value, float(count))
-        return np.asarray(1 / np.clip(wobble, 1 / most, 1 / min(FEWEST, most)))
+        return np.asarray(1 / np.clip(wobble + self.common, 1 / most, 1 / min(FEWEST, most)))
 
     def each(self) -> Array:
-        units = self.units(self.function.cell_features())
+        return self._moments[0]
+
+    def skews(self) -> Array | float:
+        return self._moments[1].clip(-MOST_SKEW, MOST_SKEW) if self.skew else 0.0
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        units, skews = self.units(self.function.cell_features()), np.zeros(len(self.sources))
+        cells = self.function.cells
         drawn = [((root**2).sum(axis=1), dof) for root, dof in self.drawn]
         found = self.sources**2 @ self.pull + self.unseen + sum(variance for variance, _ in drawn)
         for part in blocks(len(found), len(units.noise), 2**16):
             squares = units.noise @ self.sources[part].T
+            if self.skew:
+                skews[part] = np.sqrt(cells.share / cells.counts) @ (squares * squares * squares)
             squares = units.summed(np.square(squares, out=squares))
             total = found[part] + squares.sum(axis=0)
             total[total <= 0] = 1
             squares /= total
+            skews[part] *= self.skew / total / np.sqrt(total)
             found[part] = units.wobble @ np.square(squares, out=squares)
             found[part] += sum((variance[part] / total) ** 2 / dof for variance, dof in drawn)
-        return self.within_range(found)
+        return self.within_range(found), skews
 
     def joint(self) -> float:
         units, k = self.units(self.function.cell_features()), len(self.sources)
@@ -144,14 +167,28 @@ class Satterthwaite(DegreesOfFreedom):
         return float(self.within_range(wobble / (k * (k + 1))))
 
 
-def score_variances(function: LossExpansion, found: Solution) -> Array:
-    """σ² in each cell: even or, with a link, in proportion to L″."""
-    weights, cells = function.weights, function.cells
-    total = np.einsum("i,i,i", weights, found.first, found.first)
-    if not function.loss.linked:
-        return np.full(len(cells.counts), total / weights.sum())
-    curvatures = cells.sums(weights * found.second) / cells.counts
-    return np.asarray(total * curvatures / (weights @ found.second + 1e-300))
+def variance_shape(function: LossExpansion, found: Solution) -> Array:
+    """The model's variance of L′ at each row, up to a factor: even or, with a link, L″."""
+    sample = function.sample
+    shape = found.second if function.loss.linked else np.broadcast_to(1.0, sample.y.shape)
+    averaged = sample.response.averaged and sample.importance is not None
+    return np.asarray(shape / sample.importance) if averaged else shape
+
+
+def score_variances(function: LossExpansion, found: Solution) -> tuple[Array, Array]:
+    """Each cell's variance of its summed L′ over its weight, and how unevenly its rows share it."""
+    weights, cells, importance = function.weights, function.cells, function.sample.importance
+    shape = variance_shape(function, found)
+    noise = np.einsum("i,i,i", weights, found.first, found.first) / (weights @ shape + 1e-300)
+    if importance is None and not function.loss.linked:
+        return np.full(len(cells.counts), noise), np.ones(len(cells.counts))
+    parts = weights * shape * (1 if importance is None else importance)
+    sums, uneven = cells.sums(parts), np.ones(len(cells.counts))
+    if importance is not None:
+        uneven = (
+            cells.sums(parts**2 / function.sample.frequencies) * cells.counts / (sums**2 + 1e-300)
+        )
+    return noise * sums / cells.counts, uneven
 
 
 def curvature_noise(function: LossExpansion, found: Solution) -> float:

@@ -10,7 +10,12 @@ from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optim
 from confsets_delta.covariance.freedom import Satterthwaite
 from confsets_delta.fitted.expansion import Expansion, LossExpansion
 from confsets_delta.linearisation import Linearisation
+from confsets_delta.noise.skew import skewness, skewness_of_logarithm
 from confsets_delta.population import averaged_rows, row_shares
+from confsets_families.links import Log
+
+# The skew counts in full once one over this of the rows' variance comes from their own residuals.
+OWN_VARIANCE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +35,10 @@ class RowScores(Scores):
 
 def _centred(optimum: Optimum, scores: Array, variances: Array) -> Meat:
     weights = optimum.function.weights
-    whole, total = optimum.rows.gram(weights * variances), optimum.rows.project(weights * scores)
+    total = optimum.rows.project(weights * scores)
+    if (importance := optimum.function.sample.importance) is not None:
+        scores, variances = scores * importance, variances * importance
+    whole = optimum.rows.gram(weights * variances)
     return Meat(whole - np.outer(total, total) / weights.sum(), whole.diagonal(), RowScores(scores))
 
 
@@ -77,7 +85,15 @@ class HC2(CovarianceEstimator):
         function, solution = optimum.function, optimum.solution
         scores, variances, unrest = residuals.unbiased(function, solution, optimum.leverages)
         meat = _centred(optimum, scores, variances)
-        return replace(meat, dof=Satterthwaite.of(function, solution, unrest))
+        skew, weights = 0.0, function.weights
+        if isinstance(function.loss.link_function, Log):
+            second = solution.second + np.finfo(float).eps * solution.second.mean()
+            skew = skewness_of_logarithm(-solution.first / second, second, weights)
+            # Where the variance is the model's, it does not move with the estimate.
+            skew *= min(OWN_VARIANCE * np.sqrt(np.average(unrest, weights=weights)), 1)
+        elif not function.loss.linked:
+            skew = skewness(-scores, weights)
+        return replace(meat, dof=replace(Satterthwaite.of(function, solution, unrest), skew=skew))
 
 
 class ModelBased(CovarianceEstimator):

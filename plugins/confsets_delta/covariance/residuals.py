@@ -3,8 +3,8 @@
 import numpy as np
 
 from confsets.toolkit import Array, blocks
+from confsets_delta.covariance.freedom import variance_shape
 from confsets_delta.design.cells import evenly
-from confsets_delta.design.warp import Warped
 from confsets_delta.fitted.expansion import Expansion, LossExpansion
 from confsets_delta.linalg import solve_with
 from confsets_delta.solver import Solution
@@ -15,6 +15,8 @@ ISOLATED, RAMP = 0.2, 0.3
 POOLED = 0.9
 # Between these residual degrees of freedom HC3 gives way to HC2, which alone is too short there.
 FEW_RESIDUALS = (30, 60)
+# With a link, a row whose fit rests on this many events takes half of its variance from the model.
+FEW_EVENTS = 20.0
 NEIGHBOURS = 8
 MOST_COMPARED = 5000
 # One minus a leverage cannot be computed below this.
@@ -28,16 +30,24 @@ def unbiased(
 
     A row that nearly sets its own fit, as the only one of its level does, shows little of its
     noise. So as the leverage rises from 0.6 to 0.9, its variance comes from all the rows instead.
+    So does that of a count or an amount where events are few: a run of zeros has small residuals.
     """
     free = np.maximum(1 - leverages, RESOLUTION)
     own = np.clip((POOLED - leverages) / RAMP, 0, 1)
-    weights = function.weights
-    power = np.interp(weights @ free, FEW_RESIDUALS, (2, 1))
+    sample, weights = function.sample, function.weights
+    power = np.interp(sample.frequencies @ free, FEW_RESIDUALS, (2, 1))
+    shape, linked = variance_shape(function, found), function.loss.linked
+    # Each row counts by its part in the variance of the mean.
+    shares = weights if sample.importance is None else weights * sample.importance
+    pooled = shares @ found.first**2 / max(shares @ (free * shape), RESOLUTION * (shares @ shape))
+    if linked:  # the variance of a row's fit before the link is one over its events
+        share = shape if sample.importance is None else shape * sample.importance
+        own /= 1 + FEW_EVENTS * pooled * leverages * share / (
+            found.second**2 + np.finfo(float).tiny
+        )
     scores = found.first * np.sqrt(own / free**power)
     variances = scores**2
     if own.min() < 1:
-        shape = found.second if function.loss.linked else np.ones(len(free))
-        pooled = weights @ found.first**2 / max(weights @ (free * shape), RESOLUTION)
         variances += (1 - own) * pooled * shape / np.maximum(free, 1 - POOLED) ** (power - 1)
     return scores, variances, own**2 / free
 
@@ -60,8 +70,6 @@ def corrected(
     pull, noise = leverages[lonely], scores * found.first
     noise[lonely] = _undiluted(function, found, ridge, lonely, 1 - pull)
     rows, kernel = evenly(len(X), MOST_COMPARED), function.kernel
-    if isinstance(kernel, Warped):
-        X, kernel = kernel.warp(X), kernel.inner
     width = kernel.narrowest
     nearby = _local_means(X[lonely] / width, X[rows] / width, weights[rows], noise[rows])
     ramp = np.minimum((pull - ISOLATED) / RAMP, 1)

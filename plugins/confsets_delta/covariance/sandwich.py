@@ -36,15 +36,21 @@ class Sandwich:
     """What all functionals share. `prior` is τ², or 0 if the target is the regularized function.
 
     `random` holds each random effect's coefficients, and the degrees of freedom of its variance.
+    `curves` holds those of each smooth term of a sum.
     """
 
     def __init__(
-        self, optimum: Optimum, meat: Meat, prior: float, random: Sequence[tuple[slice, float]] = ()
+        self,
+        optimum: Optimum,
+        meat: Meat,
+        prior: float,
+        random: Sequence[tuple[slice, float]] = (),
+        curves: Sequence[slice] = (),
     ) -> None:
         self.function, self.ridge, self.prior = optimum.function, optimum.ridge, prior
         self.hessian_chol = optimum.solution.root
         self.curvature = float(self.function.weights @ optimum.solution.second)
-        self.scores, self.dof = meat.scores, meat.dof
+        self.scores, self.dof, self.curves = meat.scores, meat.dof, curves
         self.pull = bias.penalty_variance(self.function, self.ridge, prior)
         if meat.pulled is not None:
             self.pull = self.pull * ~meat.pulled
@@ -75,7 +81,9 @@ class Sandwich:
         root = np.hstack([influence @ self.meat_sqrt, *(loadings for loadings, _ in drawn)])
         if linear.row_terms is not None:
             root = matrix_sqrt(root @ root.T + self.input_sampling(influence, linear))
-        if self.prior and linear.trends is not None:
+        if self.prior and self.curves:
+            root = np.hstack([root, bias.of_curves(function, self.ridge, influence, self.curves)])
+        elif self.prior and linear.trends is not None:
             kept = shrinkage.factors(function, self.hessian_chol, self.curvature, linear.trends)
             own_bias = shrinkage.own_bias(function, self.ridge, influence)
             root = np.column_stack([root, own_bias]) / kept[:, None]

@@ -9,7 +9,6 @@ from confsets.toolkit import Array
 from confsets_delta.design.cells import distinct, evenly
 from confsets_delta.design.grid import Grid
 from confsets_delta.design.rows import MOST_CACHED, Features, Rows
-from confsets_delta.design.warp import Warped
 from confsets_delta.options import FitOptions
 from confsets_kernels.factor import Factor
 
@@ -18,7 +17,7 @@ PROBES = 500
 WORK = 2e11
 MOST_RANK = 5000
 # The expected squared error of an approximation, summed over the rows in units of their noise.
-HARMLESS = 0.05
+HARMLESS = 0.02
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def lay_out(
         factor = kernel.factor(X[rows], tolerance, cap)
         left_out = _missed(kernel, factor, probes)
     features = Features(kernel, factor, options.intercept)
-    if d <= 2 and kernel.differentiable and not isinstance(kernel, Warped):
+    if d <= 2 and kernel.differentiable:
         low, high = X[ends, np.arange(d)[:, None]].T
         cells = np.ceil((high - low) / kernel.narrowest * (4 if d == 2 else 12)) + 1
         while np.prod(cells + 3) * 4 ** (2 - d) < min(n / 2, MOST_CACHED / features.count):

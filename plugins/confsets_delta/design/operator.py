@@ -50,6 +50,10 @@ class RowOperator(ABC):
         Features with no gradient take differences over `steps`.
         """
 
+    def across_breaks(self, column: int) -> Iterator[tuple["RowOperator", Array]]:
+        """If `slopes` leaves breaks out: the features with those moved each way, and by what."""
+        yield from ()
+
 
 class FitRows(RowOperator):
     """The features at the rows of a fit, with what its solver and its covariance ask of them.
@@ -61,6 +65,8 @@ class FitRows(RowOperator):
         Whether the last feature is the constant.
     penalty : (count,) array
         Each coefficient's ridge, as a multiple of the fit's.
+    inflation : float or (count,) array
+        Each coefficient's prior variance, as a multiple of the noise over its ridge.
     features : callable
         The features at any (q, d) inputs.
     """
@@ -68,6 +74,7 @@ class FitRows(RowOperator):
     count: int
     intercept: bool
     penalty: Array
+    inflation: Array | float = 1.0
     features: Callable[[Array], Array]
 
     @abstractmethod

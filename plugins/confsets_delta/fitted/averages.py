@@ -63,7 +63,7 @@ def population_average(
         rows = rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most_rows])]
     chosen = slice(None) if rows is None else rows
     operator = fit.rows if rows is None else fit.rows.at(sample.X[rows])
-    shares = sample.frequencies[chosen] / sample.frequencies[chosen].sum()
+    shares = sample.masses[chosen] / sample.masses[chosen].sum()
     offset = None if fit.offset is None else fit.offset[chosen]
 
     terms = np.zeros((len(readings), len(shares)))
@@ -154,6 +154,10 @@ def _read(
         gradients = gradients + rows.project(slopes * bend)
         slopes *= rise
     for column, at_rows, gradient in zip(columns, slopes, gradients, strict=True):
+        for moved, distance in rows.across_breaks(column):
+            there = moved.values(fit.coef) + (0 if offset is None else offset)
+            at_rows = at_rows + fit.link(there) / distance
+            gradient = gradient + moved.project(shares * fit.link(there, 1) / distance)
         yield column, at_rows if by_row is None else at_rows * by_row, gradient
 
 
@@ -174,8 +178,8 @@ def _unseen_variances(fit: Evaluator, readings: Readings, subset: Array | None) 
     """The unseen variance of each average, from a few cells that stand in for the rows."""
     assert fit.unseen is not None
     sample = fit.sample
-    cells = fit.cells or cells_of(sample.X, sample.frequencies, sample.groups)
-    weights = sample.frequencies if subset is None else sample.frequencies * subset
+    cells = fit.cells or cells_of(sample.X, sample.masses, sample.groups)
+    weights = sample.masses if subset is None else sample.masses * subset
     counts = cells.counts if subset is None else cells.sums(weights)
     filled = np.flatnonzero(counts)
     few = filled[evenly(len(filled), UNSEEN_POINTS)]

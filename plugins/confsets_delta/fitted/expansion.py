@@ -15,7 +15,6 @@ from confsets.toolkit import Array
 from confsets_delta.design.cells import Cells
 from confsets_delta.design.operator import FitRows
 from confsets_delta.design.rows import Rows
-from confsets_delta.design.warp import widths_at
 from confsets_delta.fitted.evaluator import STEP_SHARE, Evaluator
 from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.linearisation import Scale, outside_the_data
@@ -105,7 +104,8 @@ class Expansion(LossExpansion):
 
     def steps(self, X: Array) -> Array:
         span = np.ptp(self.box, axis=0)
-        return STEP_SHARE * widths_at(self.kernel, X, np.where(span > 0, span, np.inf))
+        widths = np.minimum(self.kernel.narrowest, np.where(span > 0, span, np.inf))
+        return np.asarray(STEP_SHARE * widths * np.ones(X.shape))
 
     def feature_slopes(self, X: Array) -> Array:
         enforce("values times features in one set", X.size * len(self.coef), "Ask in batches.")

@@ -40,7 +40,8 @@ def each_value(
         unseen = rise**2 * fit.unseen_variances(X, features)
     elif fit.unseen:
         unseen = _joint_or_diagonal(covariance, len(X))
-    return Linearisation(value, derivative, unseen=unseen, scale=fit.value_scale, points=X)
+    scale = fit.value_scale and fit.value_scale.at(offset)
+    return Linearisation(value, derivative, unseen=unseen, scale=scale, points=X)
 
 
 def weighted_sum(fit: Evaluator, X: Array, values: Any, slopes: Any) -> Linearisation:

@@ -29,8 +29,8 @@ class OwnCurve(Functional):
     def linearise(self, fit: FittedFunction) -> Linearisation:
         assert isinstance(fit, Additive)
         term, rows, X = self.term, fit.rows.forget(), fit.encode(self.at)
-        blocks = [*term.linear, *([] if term.smooth is None else [term.smooth])]
-        Z, shares = rows.design.expand(list(X.T)), fit.weights
+        blocks = [*term.linear, *term.irregular, *([] if term.smooth is None else [term.smooth])]
+        Z, shares = list(rows.expanded(list(X.T))), fit.weights
         if term.by is not None:
             Z[term.by.column] = np.full(len(X), term.by.unit)
             shares = shares * term.by(rows.Z)
@@ -52,7 +52,7 @@ class OwnCurve(Functional):
             )
             derivative[:, span] = block.features(Z) - centre
             if block.penalised:
-                unseen += block.unseen(Z, Z) / rows.penalty[span.start]
+                unseen += block.unseen(Z, Z) * rows.prior_variance(span)
         return Linearisation(derivative @ fit.coef, derivative, self.names, unseen, points=X)
 
 
@@ -64,7 +64,7 @@ class CentredDependence(Functional):
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
         X = fit.encode(self.at)
-        nodes, weights = _rule(fit.sample.X[:, self.columns], fit.sample.frequencies)
+        nodes, weights = _rule(fit.sample.X[:, self.columns], fit.sample.masses)
         values = np.vstack([X[:, self.columns], nodes])
         readings = [Reading(held=held_at(self.columns, value)) for value in values]
         linear = fit.population_average(readings, None, "linear", None, most_rows(fit, len(values)))

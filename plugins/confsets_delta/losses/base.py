@@ -1,16 +1,18 @@
 """Kernel families made from a loss, or from a distribution."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from confsets.core.family import Distribution, Link
 from confsets.core.sample import Sample
 from confsets.errors import DataError
 from confsets.toolkit import Array
-from confsets_delta.additive.fit import AdditiveFit, has_terms
+from confsets_delta.additive.fit import AdditiveFit
+from confsets_delta.dispersion import fit_counts
 from confsets_delta.family import KernelFamily, KernelFit
 from confsets_delta.fit import Fit
 from confsets_delta.loss import LossFunction
 from confsets_delta.options import FitOptions
+from confsets_delta.terms.inputs import Inputs
 
 
 class Loss(LossFunction, KernelFamily):
@@ -33,7 +35,10 @@ class Loss(LossFunction, KernelFamily):
 
     def fit(self, sample: Sample, options: FitOptions) -> KernelFit:
         self.validate(sample.y, sample.response.name)
-        return (AdditiveFit if has_terms(sample, options) else Fit)(self, sample, options)
+        fit = partial(AdditiveFit if isinstance(sample.design, Inputs) else Fit, options=options)
+        if sample.response.counted and self.exact_variance:
+            return fit_counts(self, sample, fit)
+        return fit(self if sample.importance is None else self.dispersed(), sample)
 
 
 class Likelihood(Loss):

@@ -2,9 +2,13 @@
 
 import numpy as np
 
-from confsets.errors import DataError, listed
+from confsets.core.sample import Sample
 from confsets.toolkit import Array
+from confsets_delta.family import KernelFit
 from confsets_delta.losses.base import Likelihood, require_both_labels
+from confsets_delta.losses.positive import require_amounts
+from confsets_delta.noise.counts import as_means
+from confsets_delta.options import FitOptions
 from confsets_families import distributions
 
 
@@ -40,10 +44,12 @@ class Poisson(Likelihood):
     """exp(t) - yt: t is the log of the mean. The errors allow for any dispersion."""
 
     distribution = distributions.Poisson()
+    counts = True
+
+    def fit(self, sample: Sample, options: FitOptions) -> KernelFit:
+        # A rate is no count that recurs. It is the mean of the counts, whose own spread is lost.
+        rates = sample.weights is not None and (sample.y % 1).any()
+        return super().fit(as_means(sample) if rates else sample, options)
 
     def validate(self, y: Array, name: str) -> None:
-        if y.min() < 0 or y.max() == 0:
-            raise DataError(
-                f"A Poisson response must be 0 or more, and not all 0; {name!r} has "
-                f"{listed(np.unique(y), 3)}. Use family='squared'."
-            )
+        require_amounts(y, name, "Poisson")

@@ -10,6 +10,11 @@ from confsets.toolkit import Array, expit, number
 from confsets_delta.losses.base import Loss, require_both_labels
 from confsets_families.distributions import softplus
 
+# The least noise of a rounded response, in its steps.
+TIED_FLOOR = 0.3
+# A corner on which Newton's method fails is made this many times wider.
+BLUNTER = 10.0
+
 
 class SmoothHinge(Loss):
     """max(0, 1 - yt) with y = ±1, its corner rounded over `scale`. The fit is the margin t."""
@@ -48,6 +53,8 @@ def _centre_and_spread(values: Array, weights: Array) -> tuple[float, float]:
 class Rounded(Loss):
     """A loss of the residual with corners rounded over `scale`, by default set from the noise."""
 
+    quantile = 0.5
+
     def __init__(self, scale: float | None = None) -> None:
         self.scale = None if scale is None else number("scale", scale)
         self.floor = 0.0
@@ -69,11 +76,29 @@ class Rounded(Loss):
             return self
         centre, noise = _centre_and_spread(residuals, weights)
         noise = self.noise_at_corner(residuals, weights) or noise
+        if self.floor:  # a corner that no residual is near would have no curvature
+            noise = max(
+                noise,
+                abs(np.quantile(residuals, self.quantile, weights=weights, method="inverted_cdf")),
+            )
         twin = copy.copy(self)
         # The first call sees the response itself. Far below its spread, or near its rounding,
         # the corner would be too sharp for Newton's method.
         twin.floor = self.floor or max(1e-4 * noise, 1e-7 * abs(centre)) or 1e-7
+        if not self.floor and len(values := np.unique(residuals)) < weights.sum() / 2:
+            # The rows tie on a rounded response, and the corner would sharpen on them without end.
+            twin.floor = max(
+                twin.floor, TIED_FLOOR * np.median(np.diff(values)) if len(values) > 1 else 0
+            )
         twin.width = self.default_width(max(noise, twin.floor), float(weights.sum()))
+        return twin
+
+    def blunter(self) -> Self | None:
+        if not self.adapts:
+            return None
+        twin = copy.copy(self)
+        twin.width = BLUNTER * self.width
+        twin.floor = max(self.floor, twin.width)
         return twin
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from confsets.report import plots
@@ -58,12 +59,12 @@ class Curve(Ellipsoid):
             map(pd.api.types.is_float_dtype, self.grid.to_frame().dtypes)
         ):
             return self._contours(ax)
-        if pd.api.types.is_float_dtype(self.grid):
+        if self.grid.dtype.kind in "fMm":
             ax = plots.canvas(ax, self.grid.name, self.title)
             pointwise, band = (self._prediction.bounds(None, joint) for joint in (False, True))
-            plots.bands(
-                ax, self.grid.to_numpy(), self.params.to_numpy(), pointwise, band, self.level
-            )
+            x = self.grid.to_numpy()
+            x = x / np.timedelta64(1, "D") if x.dtype.kind == "m" else x
+            plots.bands(ax, x, self.params.to_numpy(), pointwise, band, self.level)
         else:
             ax = self.plot_intervals(ax)
         if self.held:

@@ -30,10 +30,17 @@ class KernelPrediction(Prediction):
     """
 
     def __init__(
-        self, values: WaldSet, index: pd.Index, jointly: Callable[[], WaldSet] | None = None
+        self,
+        values: WaldSet,
+        index: pd.Index,
+        jointly: Callable[[], WaldSet] | None = None,
+        observed: Callable[[float], Array] | None = None,
     ) -> None:
-        """`jointly` gives the values with their correlations, if `values` lacks them."""
-        self._values, self._jointly, self.index = values, jointly, index
+        """`jointly` gives the values with their correlations, if `values` lacks them.
+
+        `observed` gives the intervals for new observations at an α.
+        """
+        self._values, self._jointly, self._observed, self.index = values, jointly, observed, index
         self.predicted_mean, self.se_mean = values.estimate.copy(), values.errors
 
     @cached_property
@@ -48,11 +55,21 @@ class KernelPrediction(Prediction):
     def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
         return (self._joint if simultaneous else self._values).bounds(alpha, simultaneous)
 
-    def summary_frame(self, alpha: float | None = None, simultaneous: bool = False) -> pd.DataFrame:
-        """The mean, its error and its interval; with `simultaneous`, a band over all the inputs."""
-        bounds = self.bounds(optional_alpha(alpha), simultaneous)
-        table = np.column_stack([self.predicted_mean, self.se_mean, bounds])
+    def summary_frame(
+        self, alpha: float | None = None, simultaneous: bool = False, observation: bool = False
+    ) -> pd.DataFrame:
+        """The mean, its error and its interval; with `simultaneous`, a band over all the inputs.
+
+        With `observation`, each row also has a pointwise interval for a new response there.
+        """
+        alpha = optional_alpha(alpha)
+        table = np.column_stack(
+            [self.predicted_mean, self.se_mean, self.bounds(alpha, simultaneous)]
+        )
         names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+        if observation and self._observed:
+            table = np.hstack([table, self._observed(alpha or self._values.alpha)])
+            names += ["obs_ci_lower", "obs_ci_upper"]
         return pd.DataFrame(table, self.index, names, copy=False)
 
 
@@ -81,6 +98,10 @@ class EachOwn(DegreesOfFreedom):
     """One number for each value."""
 
     values: Array | float = np.inf
+    skew: Array | float = 0.0
+
+    def skews(self) -> Array | float:
+        return self.skew
 
     def each(self) -> Array | float:
         return self.values
@@ -88,12 +109,14 @@ class EachOwn(DegreesOfFreedom):
 
 def pointwise(fit: KernelFit, X: Array, offset: Array) -> Inference:
     """Each row's estimate, variance and degrees of freedom, and nothing that ties them together."""
-    found = np.empty((3, len(X)))
+    found = np.empty((4, len(X)))
     with one_thread():
         for part in progress(blocks(len(X), len(fit.function.coef)), "predicting"):
             block = fit.infer(Means(X[part], offset[part], joint=False))
             found[0, part], found[1, part] = block.estimate, block.variance
-            found[2, part] = block.df.each()
+            found[2, part], found[3, part] = block.df.each(), block.df.skews()
     checks = [fit.function.outside(X)]
-    df = EachOwn(values=found[2])
-    return Inference(found[0], np.empty((len(X), 0)), [], df, found[1], block.scale, checks=checks)
+    df = EachOwn(values=found[2], skew=found[3])
+    scale = fit.function.evaluator().value_scale
+    scale = scale.at(offset) if scale and block.scale else block.scale
+    return Inference(found[0], np.empty((len(X), 0)), [], df, found[1], scale, checks=checks)

@@ -6,6 +6,8 @@ from confsets.toolkit import Array, blocks
 from confsets_delta.inference import Inference
 
 BAND_DRAWS = 10_000
+# The share of an error below which its independent part is drawn with the rest.
+FAINT_SHARE = 0.3
 # Past this the t and F distributions are their limits, and SciPy's take no infinity.
 ENDLESS = 1e9
 
@@ -17,10 +19,10 @@ def t_quantile(alpha: float, df: Array | float) -> Array:
     return np.asarray(-stdtrit(np.minimum(df, ENDLESS), alpha / 2))
 
 
-def t_pvalue(gap: Array, error: Array, df: Array | float) -> Array:
+def t_pvalue(statistic: Array, df: Array | float) -> Array:
     from scipy.special import stdtr
 
-    return np.asarray(2 * stdtr(np.minimum(df, ENDLESS), -np.abs(standardised(gap, error))))
+    return np.asarray(2 * stdtr(np.minimum(df, ENDLESS), -np.abs(statistic)))
 
 
 def standardised(gap: Array, error: Array) -> Array:
@@ -58,6 +60,9 @@ def largest_deviations(inference: Inference, rng: np.random.Generator) -> Array:
     errors = np.sqrt(inference.variance)
     root = standardised(inference.root, errors[:, None])
     loose = standardised(np.sqrt(inference.independent + 0 * errors), errors)
+    # A small unseen part is smooth along a fine grid, so independent draws would overstate it.
+    faint = loose < FAINT_SHARE
+    root, loose = root / np.sqrt(1 - (loose * faint) ** 2)[:, None], loose * ~faint
     if root.shape[1] > 1:  # drop the directions that no value feels
         small = root if root.shape[0] < root.shape[1] else root.T
         spread, turn = np.linalg.eigh(small @ small.T)
@@ -67,7 +72,7 @@ def largest_deviations(inference: Inference, rng: np.random.Generator) -> Array:
     largest = np.zeros(BAND_DRAWS)
     for part in blocks(len(root), BAND_DRAWS, 2**20):
         deviations = root[part].astype(np.float32) @ draws
-        if loose[part].max() > 0.05:  # a smaller share moves the quantile by under 0.2%
+        if loose[part].any():
             deviations += loose[part, None] * rng.standard_normal(deviations.shape, np.float32)
         largest = np.maximum(largest, np.abs(deviations).max(axis=0))
     return largest

@@ -11,6 +11,7 @@ from confsets.core.check import Check
 from confsets.core.confidence_set import ConfidenceSet
 from confsets.toolkit import Array, one_thread
 from confsets_delta.inference import Inference
+from confsets_delta.noise import skew
 from confsets_delta.sets import quantiles
 
 
@@ -124,13 +125,21 @@ class WaldSet(ConfidenceSet):
         return np.asarray(slopes * np.sqrt(inference.variance))
 
     def pvalue(self, values: Array) -> Array:
+        if len(self.inference.estimate) == 1 and np.any(self.inference.df.skews()):  # the interval
+            return _pvalues(self.inference, self._gaps(values)[:, 0], self.dof)
         return self._shape.pvalue(self._gaps(values))
 
     def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
         alpha = alpha or self.alpha
         if simultaneous:
             alpha = quantiles.pointwise_alpha(alpha, self._largest, len(self.inference.estimate))
-        return self.forward(_intervals(self.inference, alpha, self.dof))
+        inference = self.inference
+        bounds = self.forward(_intervals(inference, alpha, self.dof))
+        if (scale := inference.scale) is not None and np.any(scale.pseudo_events):
+            low, high = scale.forward(np.array([-np.inf, np.inf]))
+            bounds[:, 0] = np.maximum(bounds[:, 0] - scale.pseudo_events, low)
+            bounds[:, 1] = np.minimum(bounds[:, 1] + scale.pseudo_events * (high < np.inf), high)
+        return bounds
 
     def pvalues(self) -> Array:
         inference = self.inference
@@ -138,7 +147,7 @@ class WaldSet(ConfidenceSet):
             return np.full(len(self.names), np.nan)
         null = 0.0 if inference.scale is None else inference.scale.null
         gaps = self._gaps(np.full(len(self.names), null))
-        return quantiles.t_pvalue(gaps, np.sqrt(inference.variance), self.dof)
+        return _pvalues(inference, gaps, self.dof)
 
     def _combined(self, matrix: Array) -> Inference:
         return self.reported.mapped(matrix @ self.estimate, matrix, [])
@@ -146,7 +155,7 @@ class WaldSet(ConfidenceSet):
     def test_each(self, matrix: Array, targets: Array, alpha: float | None) -> Array:
         combined = self._combined(matrix)
         df = combined.df.each()
-        pvalues = quantiles.t_pvalue(combined.estimate - targets, np.sqrt(combined.variance), df)
+        pvalues = _pvalues(combined, targets - combined.estimate, df)
         if (scale := self.inference.scale) is not None and not scale.regular_at_zero:
             pvalues[targets == 0] = np.nan
         bounds = _intervals(combined, alpha or self.alpha, df)
@@ -154,6 +163,8 @@ class WaldSet(ConfidenceSet):
 
     def test_jointly(self, matrix: Array, targets: Array) -> float:
         combined = self._combined(matrix)
+        if len(matrix) == 1 and np.any(combined.df.skews()):
+            return float(_pvalues(combined, targets - combined.estimate, combined.df.each())[0])
         return float(Shape.of(combined).pvalue((combined.estimate - targets)[None])[0])
 
     def radius(self) -> float:
@@ -167,5 +178,12 @@ class WaldSet(ConfidenceSet):
 
 
 def _intervals(inference: Inference, alpha: float, df: Array | float) -> Array:
-    half = quantiles.t_quantile(alpha, df) * np.sqrt(inference.variance)
-    return np.column_stack([inference.estimate - half, inference.estimate + half])
+    quantile, errors = quantiles.t_quantile(alpha, df), np.sqrt(inference.variance)
+    below, above = (skew.reach(quantile, sign * inference.df.skews()) * errors for sign in (-1, 1))
+    return np.column_stack([inference.estimate - below, inference.estimate + above])
+
+
+def _pvalues(inference: Inference, gaps: Array, df: Array | float) -> Array:
+    """For values this far above the estimates."""
+    errors = quantiles.standardised(gaps, np.sqrt(inference.variance))
+    return quantiles.t_pvalue(skew.quantile_at(errors, inference.df.skews()), df)

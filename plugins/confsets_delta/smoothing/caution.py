@@ -31,19 +31,6 @@ def narrowness(widths: Array) -> tuple[float, Array]:
     return float(NARROW_COST / 3 * np.log1p(ratios).sum()), -NARROW_COST * ratios / (1 + ratios)
 
 
-def narrowed(widths: Array, edf: float, signal: float) -> Array:
-    """The bandwidths to fit at, given those that predict best."""
-    if len(widths) == 1:
-        # A fit this flexible usually has one sharp feature, and the likelihood's compromise
-        # between it and the rest of the curve is too wide for it.
-        return np.asarray(widths * np.exp(-0.3 * np.clip((edf - 8) / 8, 0, 1)))
-    # A smaller ridge frees mostly the narrowest input. One that matters but looks straight has the
-    # least certain bandwidth, and too wide a one hides its bends. An idle input is left alone.
-    # The rank, and so the variance, grows as a power of the inputs' number, so with many, little.
-    matters = signal / (signal + 10 * widths**2)
-    return np.asarray(widths * np.exp(-4.8 / len(widths) ** 2 * matters * widths / (widths + 1.4)))
-
-
 def ridge_share(inputs: int) -> float:
     """The most of the best predictor's ridge that the fit keeps.
 

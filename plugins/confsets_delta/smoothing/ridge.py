@@ -43,7 +43,7 @@ def best_ridge(
         left = np.maximum(
             total - (pulls**2 / (spread + ridges)).sum(axis=1), 1e-13 * total + 1e-300
         )
-        misfit = count * np.log(left) if noise is None else left / noise
+        misfit = left / noise if noise else count * np.log(left)
         return misfit + np.log1p(spread / ridges).sum(axis=1) + stiffness / signals, left
 
     best = int(profile(SIGNALS)[0].argmin())

@@ -9,19 +9,17 @@ from confsets.core.kernel import Kernel
 from confsets.core.sample import Sample
 from confsets.toolkit import Array
 from confsets_delta import solver
-from confsets_delta.design import warp as warps
 from confsets_delta.design.cells import Cells, cells_of
 from confsets_delta.design.layout import lay_out
 from confsets_delta.loss import LossFunction
 from confsets_delta.options import FitOptions
-from confsets_delta.smoothing import caution, noise
+from confsets_delta.smoothing import caution
 from confsets_delta.smoothing import widths as bandwidths
 from confsets_delta.smoothing.evidence import Evidence
 from confsets_delta.smoothing.ridge import Peak, best_ridge
 from confsets_delta.smoothing.working import FEW_POINTS, Working, pooled, quadratic
 
 MOST_ROUNDS = 5
-WARP_COST = 2.0
 # Past this, the fixed share of the ridge already adds more than `caution.relaxed` asks for.
 MANY_PARAMETERS = 25
 
@@ -88,47 +86,24 @@ class Tuner:
     cells: Cells
     origin: Array
     scale: Array
-    warp: warps.Warp | None = None
 
     def _kernel(self, widths: Array) -> Kernel:
-        kernel = self.options.kernel.scaled(self.origin, self.scale * widths)
-        return warps.Warped(kernel, self.warp) if self.warp else kernel
-
-    @cached_property
-    def _points(self) -> Array:
-        return self.warp(self.cells.points) if self.warp else self.cells.points
+        return self.options.kernel.scaled(self.origin, self.scale * widths)
 
     @cached_property
     def _lowest(self) -> Array:
-        return bandwidths.narrowest(self._points, self.scale)
+        return bandwidths.narrowest(self.cells.points, self.scale)
 
     def _search(self, working: Working, start: Array | None) -> tuple[Evidence, Array]:
-        working = replace(working, points=self._points)
         evidence = Evidence(working, self.options.kernel, self.origin, self.scale)
         return evidence, bandwidths.search(evidence, self._lowest, start)
-
-    def _best_warp(self, working: Working, deviance: float) -> "Tuner":
-        """This tuner, or one on warped inputs if the evidence is clearly for that."""
-        best, kernel, cells = self, self.options.kernel, self.cells
-        if kernel.fixed or not kernel.universal:
-            return self
-        for warp in warps.candidates(self.sample.X, cells.points, cells.counts):
-            origin, scale = _standardisation(
-                warp(cells.points), cells.counts, self.options.intercept
-            )
-            tuner = replace(self, origin=origin, scale=scale, warp=warp)
-            evidence, widths = tuner._search(working, None)
-            if (found := evidence.peak(widths).deviance) < deviance - WARP_COST * (best is self):
-                best, deviance = tuner, found
-            elif found > deviance:
-                break
-        return best
 
     def _pilot_data(self, loss: LossFunction) -> tuple[Array, Array, Array, Array, Cells]:
         """X, y, weights, offset and cells of the pilot fits: the cells' means, if these do."""
         X, y, weights, cells = self.sample.X, self.sample.y, self.weights, self.cells
         offset = self.sample.offset
-        if loss.exponential_family and len(cells.points) >= FEW_POINTS and offset is None:
+        pooling = loss.exponential_family and not loss.adapts and offset is None
+        if pooling and len(cells.points) >= FEW_POINTS:
             means = y[0] + cells.sums(weights * (y - y[0])) / cells.counts
             own = replace(cells, place=np.arange(len(means)))
             return cells.points, means, cells.counts, np.zeros(len(means)), own
@@ -155,8 +130,6 @@ class Tuner:
             working = pooled(loss, curvature, response - offset, cells, self.options.intercept)
             evidence, widths = self._search(working, start)
             peak = evidence.peak(widths)
-            if not (done or self.warp) and (tuner := self._best_warp(working, peak.deviance)).warp:
-                return tuner.run(given)
             settled = abs(np.log(peak.signal / previous)) < 0.4 and (done > 1 or start is not None)
             if loss.quadratic or settled or done == MOST_ROUNDS - 1:
                 break
@@ -169,19 +142,8 @@ class Tuner:
             fitted = solver.solve(
                 problem, peak.ridge, working.coef(rows.features, peak.ridge), 0.1
             ).fitted
-            loss = loss.adapted(y - fitted, weights)
+            loss = loss.suited(y, fitted, weights, 1 - min(peak.edf / weights.sum(), 0.5))
             curvature, response = quadratic(loss, y, weights, fitted)
-
-        if (
-            not (loss.linked or loss.binary)
-            and working.groups is None
-            and peak.residuals is not None
-        ):
-            variances = noise.uneven_variances(evidence.working.points, peak.residuals**2)
-            if variances is not None:
-                variances /= np.average(variances, weights=working.weights)
-                evened = replace(working, weights=working.weights / variances)
-                evidence, widths = self._search(evened, None)
         return self._with_caution(loss, working, evidence, widths)
 
     def _with_caution(
@@ -191,11 +153,6 @@ class Tuner:
         peak, free = evidence.peak(widths), self.options.kernel.free
         too_narrow = free and bool(((widths < 2.5 * lowest) & (lowest < 0.2)).any())
         too_narrow |= free and self.cells.binned and evidence.misses_detail(peak)
-        if free and evidence.varying.any():
-            widths, varying = widths.copy(), evidence.varying
-            cautious = caution.narrowed(widths[varying], peak.edf + 1, peak.signal)
-            widths[varying] = np.maximum(cautious, lowest[varying])
-            peak = evidence.peak(widths)
         lines = int(evidence.varying.sum())
         share = caution.ridge_share(lines)
         if peak.edf < MANY_PARAMETERS:

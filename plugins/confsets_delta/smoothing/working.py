@@ -114,7 +114,7 @@ class Working:
 
 def quadratic(loss: LossFunction, y: Array, weights: Array, fitted: Array) -> tuple[Array, Array]:
     """Each row's weight and response in the least-squares problem that behaves alike nearby."""
-    first, second = loss.derivatives(y, fitted)
+    first, second = loss.scoring(y, fitted)
     if loss.exponential_family:
         second = np.maximum(second, 1e-8 * second.max())
     else:  # a row's own curvature can vanish; the average is what governs the estimate

@@ -13,6 +13,7 @@ from confsets.toolkit import Array
 from confsets_delta.design.cells import locate
 from confsets_delta.terms.block_rows import BlockRows, Computed, Cubic, Indexed
 from confsets_delta.terms.coordinates import Coordinates
+from confsets_delta.terms.warp import Fence
 from confsets_kernels.factor import Factor
 
 Columns = Sequence[Array]
@@ -24,6 +25,11 @@ MARGIN = 1e-3
 # The places in a gap at which its cubic is fitted.
 CHEBYSHEV = (1 - np.cos(np.pi * np.arange(1, 8, 2) / 8)) / 2
 MOST_PRODUCTS = 100
+
+
+def fenced(Z: Columns, fences: Sequence[tuple[int, Fence]]) -> Columns:
+    moved = {j: fence(Z[j]) for j, fence in fences}
+    return [moved.get(j, x) for j, x in enumerate(Z)] if moved else Z
 
 
 class Block(ABC):
@@ -40,6 +46,10 @@ class Block(ABC):
         """Shape (n, count)."""
         return self.rows(Z).at(slice(None))
 
+    def rise(self, before: Columns, after: Columns) -> Array:
+        """The features' change over a step short enough to give their slopes."""
+        return np.asarray(self.features(after) - self.features(before))
+
     def unseen(self, A: Columns, B: Columns) -> Array | float:
         """What the features miss of the block's kernel."""
         return 0.0
@@ -54,7 +64,8 @@ class Linear(Block):
     """The product of the `numbers` less their `centres`, for each combination of the `factors`.
 
     With neither it is the constant. Every level has a column; see `additive.ridges`. The `origin`
-    and multiples of other lines (`less`) are subtracted, and the rest is divided by `scale`.
+    and multiples of other lines (`less`) are subtracted, and the rest is divided by `scale`. The
+    line of a curve reads its number through any of the `fences`.
     """
 
     numbers: tuple[int, ...] = ()
@@ -65,6 +76,7 @@ class Linear(Block):
     less: tuple[tuple["Linear", float], ...] = ()
     scale: float = 1.0
     penalised: bool = False
+    fences: tuple[tuple[int, Fence], ...] = ()
 
     @property
     def columns(self) -> tuple[int, ...]:  # type: ignore[override]
@@ -77,6 +89,7 @@ class Linear(Block):
     def entries(self, Z: Columns) -> Array:
         if not self.numbers:
             return np.ones(len(Z[0]))
+        Z = fenced(Z, self.fences)
         parts = [Z[j] - centre for j, centre in zip(self.numbers, self.centres, strict=True)]
         found = parts[0] if len(parts) == 1 else np.prod(parts, axis=0) - self.origin
         for line, multiple in self.less:

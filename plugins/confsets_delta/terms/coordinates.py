@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from confsets.toolkit import Array
-from confsets_delta.design.warp import Warp
+from confsets_delta.terms.warp import Warp
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,7 @@ class Coordinates:
     ----------
     columns : tuple of int
     warps, periods, sizes : dict
-        By column: a skewed number's warp, a period, and a factor's number of levels.
+        By column: a number's warp, a period, and a factor's number of levels.
     """
 
     columns: tuple[int, ...]
@@ -31,7 +31,7 @@ class Coordinates:
         if j in self.periods:
             radius = self.periods[j] / (2 * np.pi)
             return np.asarray(radius * np.column_stack([np.cos(x / radius), np.sin(x / radius)]))
-        return self.warps[j](x[:, None]) if j in self.warps else x[:, None]
+        return (self.warps[j](x) if j in self.warps else x)[:, None]
 
     def __call__(self, Z: Sequence[Array] | Mapping[int, Array]) -> Array:
         parts = [self._of(j, Z[j]) for j in self.columns]

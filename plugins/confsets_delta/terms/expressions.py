@@ -55,9 +55,9 @@ class Expressions:
         from formulaic.transforms import TRANSFORMS
         from formulaic.utils.stateful_transforms import stateful_eval
 
-        assert self._formula is not None
         if (name := plain_labels(code)) in clean:
             return Labels(pd.Categorical(clean[str(name)]))
+        assert self._formula is not None
         raw = {v: pd.Series(clean[v], name=v).astype(self._types[v]) for v in expression.variables}
         names = {**TRANSFORMS, "C": partial(_labels, raw, clean), **self._formula.context(raw)}
         with explained(self._formula.text):

@@ -9,6 +9,7 @@ from confsets.toolkit import Array
 from confsets_delta.design.grid import Lattice
 from confsets_delta.design.rows import MOST_CACHED
 from confsets_delta.terms.blocks import Block, Columns, Held, Smooth
+from confsets_delta.terms.irregular import Break, Heaps
 from confsets_delta.terms.products import Multiplied, Parts
 
 # Cubic interpolation is then good to about a thousandth of a term's finest wiggle.
@@ -22,6 +23,8 @@ def lattice_for(terms: Sequence[Block], Z: Columns) -> Lattice | None:
     low, high = np.array([[x.min(), x.max()] for x in Z]).T
     cells = np.full(2, FEWEST_CELLS)
     for block in (block.block if isinstance(block, Held) else block for block in terms):
+        if isinstance(block, Break | Heaps):
+            return None
         if not isinstance(block, Smooth):
             continue
         if block.coordinates.warps or block.coordinates.periods or not block.kernel.differentiable:

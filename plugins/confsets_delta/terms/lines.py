@@ -8,8 +8,9 @@ from itertools import combinations, product
 import numpy as np
 
 from confsets.toolkit import Array
-from confsets_delta.terms.blocks import Block, Columns, Linear
+from confsets_delta.terms.blocks import Block, Columns, Linear, fenced
 from confsets_delta.terms.inputs import Inputs
+from confsets_delta.terms.warp import Fence
 
 # A power of a year is this close to the lower powers, and then gives up what they explain of it.
 NEARLY_SPANNED = 1e-4
@@ -40,22 +41,25 @@ class Lines:
         return all(frozenset(columns) - set(part) in self.present for part in parts)
 
     def random(self, columns: Sequence[int]) -> Linear:
-        return replace(self._scaled(self._product(columns, ())), penalised=True)
+        return replace(self._scaled(self._product(columns, (), self.Z)), penalised=True)
 
-    def fixed(self, columns: Sequence[int], others: Sequence[Block] = ()) -> Linear:
+    def fixed(
+        self, columns: Sequence[int], others: Sequence[Block], fences: tuple[tuple[int, Fence], ...]
+    ) -> Linear:
         """The product of these columns. `others` are the blocks so far."""
         numbers = [j for j in columns if j not in self.design.levels]
         choices = [numbers, *([j] for j in numbers), []]
-        block = self._product(columns, next(c for c in choices if self._can_centre(columns, c)))
+        centred = next(c for c in choices if self._can_centre(columns, c))
+        block = replace(self._product(columns, centred, fenced(self.Z, fences)), fences=fences)
         if len(block.numbers) > 1 and not block.factors and frozenset() in self.present:
             block = replace(block, origin=self._mean(block.entries(self.Z)))
         return self._apart(self._scaled(block), others)
 
-    def _product(self, columns: Sequence[int], centred: Sequence[int]) -> Linear:
+    def _product(self, columns: Sequence[int], centred: Sequence[int], Z: Columns) -> Linear:
         levels = self.design.levels
         factors = tuple(sorted(j for j in columns if j in levels))
         numbers = tuple(sorted(j for j in columns if j not in levels))
-        centres = tuple(self._mean(self.Z[j]) if j in centred else 0.0 for j in numbers)
+        centres = tuple(self._mean(Z[j]) if j in centred else 0.0 for j in numbers)
         return Linear(numbers, factors, tuple(len(levels[j]) for j in factors), centres)
 
     def _scaled(self, block: Linear) -> Linear:

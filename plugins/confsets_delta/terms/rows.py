@@ -1,7 +1,7 @@
 """The features of all the terms at the sample's rows."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Self
@@ -13,13 +13,20 @@ from confsets_delta.design.cells import COMPILED_ROWS
 from confsets_delta.design.operator import FitRows, Steps
 from confsets_delta.linalg import inverse_from
 from confsets_delta.terms.block_rows import BlockRows, Cubic, Indexed
-from confsets_delta.terms.blocks import Block, Columns, Linear, Smooth
+from confsets_delta.terms.blocks import Block, Columns, Linear, Smooth, fenced
 from confsets_delta.terms.gridded import Gridded, lattice_for
 from confsets_delta.terms.inputs import Inputs
-from confsets_delta.terms.products import Guests, Multiplied, Products, Tabulated
+from confsets_delta.terms.irregular import Break, Heaps
+from confsets_delta.terms.products import Guests, Multiplied, Parts, Products, Tabulated
+from confsets_delta.terms.warp import Fence
+
+Horizons = Sequence[tuple[int, Fence]]
 
 # A central difference over this share of `steps` is a slope to about eight digits.
 DIFFERENCE = 0.005
+# Half the window in which a jump counts towards an average slope, in interquartile ranges of the
+# distinct values, over the cube root of their number: too narrow for its bias to show.
+JUMP_WINDOW = 0.8
 
 
 def spans_of(terms: Sequence[Block]) -> list[slice]:
@@ -28,14 +35,38 @@ def spans_of(terms: Sequence[Block]) -> list[slice]:
     return [slice(end - block.count, end) for end, block in zip(ends, terms, strict=True)]
 
 
+def _jumps(block: Block) -> bool:
+    return isinstance(block, Heaps) or (isinstance(block, Break) and block.stepped)
+
+
+def _window(x: Array) -> Array:
+    """A jump adds its size times the input's density there, as it does to a steep smooth rise.
+
+    The window is a whole number of the usual gaps, so that it holds its share of a rounded input.
+    """
+    values = np.unique(x)
+    gap, count = np.median(np.diff(values)) if len(values) > 1 else 1.0, len(values)
+    width = JUMP_WINDOW * (values[3 * count // 4] - values[count // 4]) / np.cbrt(count)
+    return np.asarray(gap * max(np.round(width / gap), 1))
+
+
 class TermRows(FitRows):
     """Φ, with the blocks side by side. A constant comes last."""
 
-    def __init__(self, design: Inputs, terms: Sequence[Block], inputs: Sequence[Array]) -> None:
+    inflation: Array
+
+    def __init__(
+        self,
+        design: Inputs,
+        terms: Sequence[Block],
+        inputs: Sequence[Array],
+        horizons: Horizons = (),
+    ) -> None:
         self.design, self.blocks, self.spans = design, list(terms), spans_of(terms)
-        self.Z: Columns = design.expand(inputs)
+        self.horizons, self._inputs = horizons, list(inputs)
+        self.Z = self.expanded(inputs)
         self.count, self.intercept = self.spans[-1].stop, terms[-1] == Linear()
-        self.penalty = np.zeros(self.count)
+        self.penalty, self.inflation = np.zeros(self.count), np.ones(self.count)
         self._made: dict[Block, BlockRows] = {}
 
     def part(self, block: Block) -> BlockRows:
@@ -43,15 +74,25 @@ class TermRows(FitRows):
             self._made[block] = block.rows(self.Z)
         return self._made[block]
 
-    @property
-    def _inputs(self) -> list[Array]:
-        return list(self.Z[: len(self.design.terms)])
+    def expanded(self, inputs: Sequence[Array]) -> Columns:
+        passed = [(j, h) for j, h in self.horizons if h.passed(inputs[j])]
+        return fenced(self.design.expand(inputs), passed)
+
+    def levelled(self, horizons: Horizons) -> Self:
+        """A copy whose inputs are drawn in where they pass these fences. Its own rows do not."""
+        twin = copy.copy(self)
+        twin.horizons = horizons
+        return twin
 
     def with_blocks(self, terms: Sequence[Block]) -> "TermRows":
         """Other blocks at the same rows."""
-        twin = TermRows(self.design, terms, self._inputs)
+        twin = TermRows(self.design, terms, self._inputs, self.horizons)
         twin._made = {block: self._made[block] for block in terms if block in self._made}
         return twin
+
+    def prior_variance(self, span: slice) -> float:
+        """That of a penalised block's coefficients, over the fit's τ²."""
+        return float(self.inflation[span.start] / self.penalty[span.start])
 
     def forget(self) -> Self:
         twin = copy.copy(self)
@@ -60,7 +101,7 @@ class TermRows(FitRows):
         return twin
 
     def at(self, X: Array) -> "TermRows":
-        return TermRows(self.design, self.blocks, list(X.T))
+        return TermRows(self.design, self.blocks, list(X.T), self.horizons)
 
     def reading(self, inputs: Iterable[int]) -> list[int]:
         """The blocks that depend on any of these inputs."""
@@ -72,7 +113,12 @@ class TermRows(FitRows):
         ]
 
     def _with_inputs(self, changed: Mapping[int, Array], terms: Sequence[Block]) -> "TermRows":
-        return TermRows(self.design, terms, [changed.get(j, x) for j, x in enumerate(self._inputs)])
+        return TermRows(
+            self.design,
+            terms,
+            [changed.get(j, x) for j, x in enumerate(self._inputs)],
+            self.horizons,
+        )
 
     def holding(self, held: Mapping[int, float]) -> "TermRows":
         constants = {j: np.full(len(self.Z[0]), float(value)) for j, value in held.items()}
@@ -81,7 +127,7 @@ class TermRows(FitRows):
         return twin
 
     def features(self, X: Array) -> Array:
-        Z = self.design.expand(list(X.T))
+        Z = self.expanded(list(X.T))
         return np.hstack([block.features(Z) for block in self.blocks])
 
     def values(self, coef: Array) -> Array:
@@ -97,20 +143,48 @@ class TermRows(FitRows):
         total = np.zeros((len(columns), self.count))
         sizes = steps(np.column_stack(self._inputs))
         for row, j in enumerate(progress(columns, "averaging")):
-            moved, step = self.reading([j]), DIFFERENCE * sizes[:, j]
+            moved = [b for b in self.reading([j]) if not _jumps(self.blocks[b])]
             places = np.r_[*(self.spans[b] for b in moved)]
-            ends = self.Z[j] + step, self.Z[j] - step
-            if j in self.design.transformed:
-                ends = np.minimum(ends[0], self.Z[j].max()), np.maximum(ends[1], self.Z[j].min())
-            for end, rise in zip(ends, (ends[0] - ends[1], ends[1] - ends[0]), strict=True):
+            for end, rise in self._ends(j, DIFFERENCE * sizes[:, j], heaped=True):
                 near = self._with_inputs({j: end}, [self.blocks[b] for b in moved])
                 at_rows[row] += near.values(coef[places]) / rise
                 total[row, places] += near.project(weights / rise)
         return at_rows, total
 
+    def _ends(self, j: int, step: Array, heaped: bool = False) -> Iterable[tuple[Array, Array]]:
+        """The two ends of a central difference, each with what it is divided by.
+
+        The slope at one point is too ill known to count for a whole heap, so that takes a secant.
+        """
+        x = self.Z[j]
+        inside = np.array(j in self.design.transformed)
+        heaps = [k.values for k in self.blocks if isinstance(k, Heaps) and k.columns[0] == j]
+        if heaped and heaps:
+            step = np.where(heap := np.isin(x, heaps[0]), _window(x), step)
+            inside = inside | heap
+        ends = [x + step, x - step]
+        if np.any(inside):
+            ends = [np.where(inside, end.clip(x.min(), x.max()), end) for end in ends]
+        return zip(ends, (ends[0] - ends[1], ends[1] - ends[0]), strict=True)
+
+    def across_breaks(self, column: int) -> Iterator[tuple["TermRows", Array]]:
+        broken = [
+            k
+            for b in self.reading([column])
+            if isinstance(k := self.blocks[b], Break) and k.stepped
+        ]
+        for end, rise in self._ends(column, _window(self.Z[column])) if broken else []:
+            twin, moved = self.with_blocks(self.blocks), self._with_inputs({column: end}, broken)
+            twin._made = {k: (moved if k in broken else self).part(k) for k in self.blocks}
+            twin.products = Multiplied(twin._parts(), len(end))
+            yield twin, rise
+
+    def _parts(self) -> Parts:
+        return list(zip(map(self.part, self.blocks), self.spans, strict=True))
+
     @cached_property
     def products(self) -> Products:
-        parts = list(zip(map(self.part, self.blocks), self.spans, strict=True))
+        parts = self._parts()
         if len(self.Z[0]) < COMPILED_ROWS:
             return Multiplied(parts, len(self.Z[0]))
         if all(isinstance(part, Indexed) for part, _ in parts):

@@ -11,6 +11,7 @@ from confsets.toolkit import Array
 from confsets_delta.design.cells import Cells, cells_of, marks
 from confsets_delta.terms.blocks import By, Columns, Smooth
 from confsets_delta.terms.coordinates import Coordinates
+from confsets_delta.terms.warp import Spread
 from confsets_kernels.factor import FULL_ACCURACY, Factor
 from confsets_kernels.stationary import Matern32
 
@@ -20,7 +21,15 @@ SPLINE_WIDTH = 3.0
 # The same for a periodic input, in periods.
 CIRCLE_WIDTH = 0.4
 FIRST_TOLERANCE, FIRST_RANK = 1e-4, 30
-MOST_KNOTS = 200
+MOST_KNOTS = 400
+
+
+def is_flexible(kernel: Kernel) -> bool:
+    """Whether a curve of this kernel may be warped and broken.
+
+    A bandwidth that is given is in the data's own units, and a polynomial must stay one.
+    """
+    return kernel.universal and not kernel.fixed
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +45,10 @@ class Recipe(ABC):
     @cached_property
     def rows(self) -> slice | Array:
         return slice(None) if self.by is None else self.by(self.Z) != 0
+
+    @property
+    def flexible(self) -> bool:
+        return True
 
     def block(self, kernel: Kernel, factor: Factor, knots: Array | None = None) -> Smooth:
         """With `by`, it is centred, which leaves the groups' levels to their own term."""
@@ -55,13 +68,17 @@ class Recipe(ABC):
 class Spline(Recipe):
     """The default for one input: a wide Matérn 3/2 kernel, with features at a few knots."""
 
+    spread: Spread
+
     @cached_property
     def position(self) -> Array:
         return self.coordinates.unwound(self.Z[self.coordinates.columns[0]][self.rows])
 
     @cached_property
     def values(self) -> Array:
-        return np.unique(self.position)
+        if self.by or self.coordinates.periods:
+            return np.unique(self.position)
+        return self.coordinates.unwound(self.spread.values)
 
     @property
     def most_knots(self) -> int:
@@ -69,7 +86,10 @@ class Spline(Recipe):
 
     def on_knots(self, count: int) -> Smooth:
         knots = marks(self.values, min(count, self.most_knots))
-        points, width = self.coordinates.of_unwound(knots), SPLINE_WIDTH * np.ptp(knots) or 1.0
+        points, near = self.coordinates.of_unwound(knots), knots[[0, -1]]
+        if (fence := self.spread.fence) and self.coordinates.warps:
+            near = self.coordinates.unwound(self.spread.values[[0, -1]].clip(fence.low, fence.high))
+        width = SPLINE_WIDTH * np.ptp(near) or 1.0
         for period in self.coordinates.periods.values():
             # On a circle the features are less like cubics, so these get shorter gaps.
             knots = np.union1d(knots, np.linspace(0, period, 4 * count))
@@ -94,6 +114,10 @@ class Searched(Recipe):
     kernel: Kernel
     subset: int
     fineness: int = 1
+
+    @property
+    def flexible(self) -> bool:
+        return is_flexible(self.kernel)
 
     @cached_property
     def cells(self) -> Cells:

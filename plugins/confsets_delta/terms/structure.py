@@ -9,20 +9,20 @@ import numpy as np
 
 from confsets import limits
 from confsets.core import registry
-from confsets.core.design import two_valued
 from confsets.core.kernel import Kernel
 from confsets.core.sample import Sample
 from confsets.errors import DataError
 from confsets.toolkit import Array, number
-from confsets_delta.design.warp import Warp, usual_warp
 from confsets_delta.options import FitOptions
 from confsets_delta.terms.blocks import Block, By
 from confsets_delta.terms.coordinates import Coordinates
 from confsets_delta.terms.formula import Declared
 from confsets_delta.terms.inputs import Inputs
+from confsets_delta.terms.irregular import Far, Heaps
 from confsets_delta.terms.lines import Lines
 from confsets_delta.terms.nesting import cluster_of
-from confsets_delta.terms.smooths import Recipe, Searched, Spline
+from confsets_delta.terms.smooths import Recipe, Searched, Spline, is_flexible
+from confsets_delta.terms.warp import Fence, Spread
 from confsets_kernels import dot_product
 
 COLUMNS = "columns in a kernel model's terms"
@@ -31,6 +31,8 @@ FEWER_COLUMNS = "Merge levels, or leave a term out."
 MOST_CURVES = 40
 # A factor with more levels than this has too few rows in each to interact with anything.
 MOST_INTERACTING_LEVELS = 60
+# The automatic model goes on past an input's data for this share of their range, then levels off.
+HORIZON = 0.15
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class ModelTerm:
         Its unpenalised or random blocks. With a `by` level, it owns that level's column of each.
     smooth : int or None
         Its kernel's block.
+    irregular : tuple of int
+        Its blocks for far values, heaps and breaks.
     """
 
     name: str
@@ -52,6 +56,7 @@ class ModelTerm:
     linear: tuple[int, ...]
     smooth: int | None = None
     by: By | None = None
+    irregular: tuple[int, ...] = ()
 
 
 def is_linear(kernel: Kernel) -> bool:
@@ -77,11 +82,27 @@ class Structure:
         self.recipes: dict[int, Recipe] = {}
         self.automatic = not (design.explicit or is_linear(options.kernel))
         self._lines = Lines(design, self.Z, weights, options.intercept)
-        self._warps: dict[int, Warp | None] = {}
+        self._spreads: dict[int, Spread] = {}
         builders = {"linear": self._add_linear, "s": self._add_smooth, "re": self._add_random}
         for term in design.declared:
             builders[term.kind](term)
         self.joint = self._joint() if self.automatic else None
+
+    def spread(self, j: int) -> Spread:
+        if j not in self._spreads:
+            self._spreads[j] = Spread(self.Z[j], self.weights)
+        return self._spreads[j]
+
+    def horizons(self) -> tuple[tuple[int, Fence], ...]:
+        """Where the automatic model's curves level off. No one asked for them to go on straight."""
+        found = []
+        for recipe in self.recipes.values():
+            if self.automatic and recipe.flexible:
+                (j,) = recipe.coordinates.columns
+                low, high = self.spread(j).values[[0, -1]]
+                margin = HORIZON * (high - low)
+                found.append((j, Fence(low - margin, high + margin, margin)))
+        return tuple(found)
 
     def _inputs(self, columns: Sequence[int]) -> tuple[int, ...]:
         return tuple(dict.fromkeys(i for j in columns for i in self.design.sources[j]))
@@ -93,20 +114,38 @@ class Structure:
             self.blocks.append(block)
         return self.blocks.index(block)
 
-    def _add_line(self, columns: Sequence[int]) -> int:
-        return self._add(self._lines.fixed(columns, self.blocks))
+    def _add_line(self, columns: Sequence[int], curved: bool = False) -> int:
+        """If `curved`, it is the line of a curve in the first column."""
+        fence = self.spread(columns[0]).fence if curved else None
+        return self._add(
+            self._lines.fixed(columns, self.blocks, ((columns[0], fence),) if fence else ())
+        )
+
+    def _add_irregular(self, recipe: Recipe) -> tuple[int, ...]:
+        columns, by = recipe.coordinates.columns, recipe.by
+        blocks: list[Block] = [
+            Far.of(j, warp.fence, self.spread(j).values)
+            for j, warp in recipe.coordinates.warps.items()
+            if warp.fence
+        ]
+        if recipe.flexible and len(columns) == 1 and len(heaps := self.spread(columns[0]).heaps):
+            read = (*columns, by.column) if by else columns
+            blocks.append(Heaps(read, tuple(heaps.tolist()), by))
+        return tuple(map(self._add, blocks))
 
     def _add_linear(self, term: Declared) -> None:
         products = itertools.product(*(self.design.places[part] for part in term.parts))
-        owned = [self._add_line(columns) for columns in products]
-        columns, smooth = self.design.columns_of(term.parts), None
+        columns = self.design.columns_of(term.parts)
         curved = self.options.kernel.universal and len(self.design.terms) <= MOST_CURVES
         if self.automatic and curved and self._can_bend(columns[0]):
-            smooth = self._add_recipe(self._recipe(columns, None, {}))
-        self.terms.append(ModelTerm(term.name, self._inputs(columns), tuple(owned), smooth))
+            recipe = self._recipe(columns, None, {})
+            self._add_curve(term.name, recipe, (self._add_line(columns, recipe.flexible),))
+        else:
+            owned = tuple(map(self._add_line, products))
+            self.terms.append(ModelTerm(term.name, self._inputs(columns), owned))
 
     def _can_bend(self, j: int) -> bool:
-        return j not in self.design.levels and np.ptp(self.Z[j]) > 0 and not two_valued(self.Z[j])
+        return j not in self.design.levels and len(self.spread(j).values) > 2
 
     def _add_random(self, term: Declared) -> None:
         columns = self.design.columns_of(term.expressions)
@@ -132,14 +171,17 @@ class Structure:
                 named = {f"{term.name}[{v}]": By(by, code) for code, v in enumerate(levels[by])}
             self._add_main_effect(by)
         periods = _periods(term, columns)
-        lines = [self._add_line((j, *times)) for j in columns if j not in periods]
+        bends = len(columns) > 1 or self._can_bend(columns[0]) or periods
         for name, by_level in named.items():
-            smooth = None
-            if len(columns) > 1 or self._can_bend(columns[0]) or periods:
-                smooth = self._add_recipe(self._recipe(columns, by_level, term.options, periods))
-            self.terms.append(
-                ModelTerm(name, self._inputs(columns), tuple(lines), smooth, by_level)
+            recipe = self._recipe(columns, by_level, term.options, periods)
+            warped = recipe.coordinates.warps
+            lines = tuple(
+                self._add_line((j, *times), j in warped) for j in columns if j not in periods
             )
+            if bends:
+                self._add_curve(name, recipe, lines)
+            else:
+                self.terms.append(ModelTerm(name, self._inputs(columns), lines, by=by_level))
 
     def _add_main_effect(self, by: int) -> None:
         """Each curve is centred, so what it is multiplied by needs a term of its own."""
@@ -153,22 +195,21 @@ class Structure:
                     )
                 )
 
-    def _add_recipe(self, recipe: Recipe) -> int:
-        place = self._add(recipe.first())
+    def _add_curve(self, name: str, recipe: Recipe, lines: tuple[int, ...]) -> None:
+        place, inputs = self._add(recipe.first()), self._inputs(recipe.coordinates.columns)
         self.recipes[place] = recipe
-        return place
+        self.terms.append(
+            ModelTerm(name, inputs, lines, place, recipe.by, self._add_irregular(recipe))
+        )
 
     def _coordinates(
         self, columns: Sequence[int], kernel: Kernel | None, periods: Any
     ) -> Coordinates:
         sizes = {j: len(self.design.levels[j]) for j in columns if j in self.design.levels}
         warps = {}
-        # A bandwidth that is given is in the data's own units, and a polynomial must stay one.
-        if kernel is None or (kernel.universal and not kernel.fixed):
+        if kernel is None or is_flexible(kernel):
             for j in sorted(set(columns) - {*sizes, *periods}):
-                if j not in self._warps:
-                    self._warps[j] = usual_warp(self.Z[j], self.weights)
-                if (warp := self._warps[j]) is not None:
+                if (warp := self.spread(j).warp) is not None:
                     warps[j] = warp
         return Coordinates(tuple(columns), warps, periods, sizes)
 
@@ -183,7 +224,7 @@ class Structure:
             kernel = registry.resolve("kernel", Kernel, given["kernel"])
         coordinates = self._coordinates(columns, kernel, periods or {})
         if kernel is None:
-            return Spline(coordinates, by, self.Z, self.weights, rank)
+            return Spline(coordinates, by, self.Z, self.weights, rank, self.spread(columns[0]))
         names = [self.design.names[self.design.sources[j][0]] for j in columns]
         return self._searched(coordinates, by, rank, kernel.aligned(names))
 

@@ -13,12 +13,33 @@ from confsets.toolkit import Array
 
 
 @dataclass(frozen=True)
+class Calendar:
+    """How a column that is fitted as days is shown: as dates in a time zone, or as durations."""
+
+    dates: bool
+    zone: Any = None
+
+    def shown(self, days: Any) -> Any:
+        """To the millisecond, which is as much as a float holds of a date."""
+        ticks = np.round(np.ravel(days) * 86_400_000).astype("m8[ms]")
+        found: Any = pd.Index(ticks + np.datetime64(0, "ms") if self.dates else ticks)
+        found = found.tz_localize("UTC").tz_convert(self.zone) if self.zone else found
+        return found if np.ndim(days) else found[0]
+
+
+@dataclass(frozen=True)
 class Variable:
     """A raw column: its typical value, and its range or its levels."""
 
     typical: Any
     span: tuple[float, float] | None = None
     levels: tuple[Any, ...] | None = None
+    calendar: Calendar | None = None
+
+    def shown(self, values: Any) -> Any:
+        """Numbers as the user's own kind of value."""
+        numbers = self.calendar and np.asarray(values).dtype.kind == "f"
+        return self.calendar.shown(values) if self.calendar and numbers else values
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,15 @@ from confsets.toolkit import Array
 
 @dataclass(frozen=True)
 class Response:
-    """A response's name and, if it is binary, the event that 1 stands for."""
+    """A response's name and, if it is binary, the event that 1 stands for.
+
+    It is `averaged` if each value is the mean of as many draws as its row's importance.
+    """
 
     name: str
     event: str | None = None
     counted: bool = False
+    averaged: bool = False
 
     def __str__(self) -> str:
         return self.name if self.event is None else f"{self.name} (event: {self.event})"
@@ -38,6 +42,8 @@ class Sample:
         Cluster codes from 0 up.
     rows : (n,) array or None
         Where each row stood in the user's data, if that is not 0, 1, 2, ...
+    importance : (n,) array or None
+        What one occurrence counts for in the loss and in averages, such as a sampling weight.
 
     Examples
     --------
@@ -54,20 +60,26 @@ class Sample:
     groups: Array | None = None
     rows: Array | None = None
     dropped: int = 0
+    importance: Array | None = None
 
     def __post_init__(self) -> None:
-        for array in (self.y, self.X, self.weights, self.offset):
+        for array in (self.y, self.X, self.weights, self.offset, self.importance):
             if array is not None:
                 array.flags.writeable = False
 
     @property
     def nobs(self) -> int:
-        return len(self.y) if self.weights is None else int(self.weights.sum())
+        return len(self.y) if self.weights is None else round(self.weights.sum())
 
     @property
     def frequencies(self) -> Array:
         """`weights`, or ones."""
         return np.broadcast_to(1.0, self.y.shape) if self.weights is None else self.weights
+
+    @property
+    def masses(self) -> Array:
+        """`frequencies` times any `importance`."""
+        return self.frequencies if self.importance is None else self.frequencies * self.importance
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -92,6 +104,8 @@ class Sample:
 
     def take(self, rows: Array) -> "Sample":
         """The sample made of these rows, which may repeat."""
-        parts = {k: getattr(self, k) for k in ("y", "X", "weights", "offset", "groups")}
+        parts = {
+            k: getattr(self, k) for k in ("y", "X", "weights", "offset", "groups", "importance")
+        }
         taken: dict[str, Any] = {k: v[rows] for k, v in parts.items() if v is not None}
         return replace(self, rows=rows if self.rows is None else self.rows[rows], **taken)

@@ -21,7 +21,7 @@ def is_missing(column: pd.Series) -> Array:
     """Which rows hold no value. A cell of blanks holds none."""
     if column.dtype.kind == "f":  # pandas' nullable floats tell NaN from NA
         return np.asarray(np.isnan(column.array.to_numpy(float, na_value=np.nan)))
-    if column.dtype.kind in "biu":
+    if column.dtype.kind in "biumM" or isinstance(column.dtype, pd.PeriodDtype):
         return np.asarray(pd.isna(column.array))
     try:
         codes, values = pd.factorize(cast(Any, column.values))

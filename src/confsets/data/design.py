@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from confsets.core.design import Design, Term, Variable, two_valued
-from confsets.data import columns, tables
+from confsets.data import columns, dates, tables
 from confsets.data.columns import Column
 from confsets.errors import DataError, OptionError, choice, listed
 from confsets.toolkit import Array
@@ -21,11 +21,13 @@ class Coding:
 
     `require_room` is told the fewest columns that it can have, and may refuse before it is built.
     `design` builds a design of the model's own, from the formula, variables, types and `named`.
+    With `dates`, those are read as days.
     """
 
     all_levels: bool = False
     require_room: Callable[[int], None] | None = None
     design: Callable[..., "TableDesign"] | None = None
+    dates: bool = False
 
 
 class TableDesign(Design):
@@ -73,6 +75,7 @@ class TableDesign(Design):
                     f"Column {name!r} of the new data is missing (NaN) in {missing.sum()} rows. "
                     "Drop or fill them."
                 )
+            column = dates.days(column, variable.calendar) if variable.calendar else column
             clean[name] = self.labels(column) if variable.levels else columns.as_numbers(column)
         return self.matrix(clean, len(frame))
 
@@ -81,7 +84,7 @@ class TableDesign(Design):
         return columns.read_known(column, self.variables[str(column.name)].levels or ())
 
     def along(self, name: str, values: Any, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        fixed = {name: variable.typical for name, variable in self.variables.items()}
+        fixed = {name: known.shown(known.typical) for name, known in self.variables.items()}
         if at is not None:
             row = tables.as_frame(dict(at) if isinstance(at, pd.Series) else at, "at")
             if len(row) != 1 or not tables.has_names(row):
@@ -90,7 +93,7 @@ class TableDesign(Design):
                 choice("column", key, fixed): tables.column_of(row, key).iloc[0]
                 for key in row.columns
             }
-        return pd.DataFrame(fixed | {name: values})
+        return pd.DataFrame(fixed | {name: self.variables[name].shown(values)})
 
 
 def variable_of(column: Column, weights: Array | None) -> Variable:

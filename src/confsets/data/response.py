@@ -72,3 +72,9 @@ def read_counts(column: pd.Series, advice: str = "") -> Array:
             f"{listed(values[wrong], 3)}.{advice}"
         )
     return values
+
+
+def read_weights(column: pd.Series) -> Array:
+    if (values := columns.as_numbers(column)).min(initial=0) < 0:
+        raise DataError(f"{column.name!r} must hold weights of 0 or more; found {values.min():g}.")
+    return values

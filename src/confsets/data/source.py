@@ -1,8 +1,9 @@
 """The one path by which data enter a model."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,19 @@ import pandas as pd
 from confsets import limits
 from confsets.core.design import Design
 from confsets.core.sample import Response, Sample
-from confsets.data import columns, tables
+from confsets.data import columns, dates, tables
 from confsets.data.design import Coding, PlainDesign, variable_of
 from confsets.data.formula import Formula
 from confsets.data.formula_design import FormulaDesign
-from confsets.data.response import read_counts, read_response
+from confsets.data.response import read_counts, read_response, read_weights
 from confsets.errors import DataError, OptionError, choice, listed
 from confsets.toolkit import Array
 
 PLAIN_TYPES = {"numbers": float, "text": object}
-NOT_FREQUENCIES = " Survey weights read as frequencies would make the intervals too short."
+WEIGHTS: dict[str, Callable[[pd.Series], Array]] = {
+    "freq_weights": partial(read_counts, advice=" For sampling weights, use prob_weights=."),
+    "prob_weights": read_weights,
+}
 
 
 @dataclass(frozen=True)
@@ -93,11 +97,10 @@ class Source:
 
         keep = _complete_rows([*outputs.values(), *inputs.values(), *extras.values()], request)
         dropped = int((~keep).sum())
-        weights = None
-        if "freq_weights" in extras:
-            weights = read_counts(extras["freq_weights"][keep], NOT_FREQUENCIES)
-            keep[keep] = weights > 0
-            weights = weights[weights > 0]
+        masses = {k: read(extras[k][keep]) for k, read in WEIGHTS.items() if k in extras}
+        positive = np.all([np.ones(keep.sum()), *masses.values()], axis=0)
+        keep[keep] = positive
+        weights, importance = (masses[k][positive] if k in masses else None for k in WEIGHTS)
         if not keep.any():
             raise DataError("There are no rows to fit: the data are empty, missing or weigh zero.")
         rows = None if keep.all() else np.flatnonzero(keep)
@@ -109,7 +112,8 @@ class Source:
 
         sides = [formula.response(t, outputs) for t in formula.left] if formula else [outputs["y"]]
         successes, trials, response = _read_sides(sides, request)
-        both = weights if trials is None else trials * (1 if weights is None else weights)
+        factors = [part for part in (weights, trials, importance) if part is not None]
+        both = np.prod(factors, axis=0) if factors else None
         X, design = replace(self, formula=formula)._read_inputs(
             inputs, len(successes), both, request.coding
         )
@@ -117,15 +121,25 @@ class Source:
             columns.require_scale(values, f"Column {name!r}")
         offset = _offset(extras)
         groups = columns.codes(extras["groups"]) if "groups" in extras else None
-        sample = Sample(successes, X, design, response, weights, offset, groups, rows, dropped)
+        if importance is not None:
+            importance /= np.average(importance, weights=weights)
+        sample = Sample(
+            successes, X, design, response, weights, offset, groups, rows, dropped, importance
+        )
         return sample if trials is None else _split_counts(sample, trials)
 
     def _read_inputs(
         self, inputs: Mapping[str, pd.Series], count: int, weights: Array | None, coding: Coding
     ) -> tuple[Array, Design]:
         labels = self.formula.labels if self.formula else set()
+        dated = {k: dates.calendar(v) for k, v in inputs.items() if coding.dates and dates.holds(v)}
+        inputs = {
+            k: (v.astype("category") if k in labels else dates.days(v)) if k in dated else v
+            for k, v in inputs.items()
+        }
         clean = {k: columns.read(column, as_labels=k in labels) for k, column in inputs.items()}
         variables = {name: variable_of(column, weights) for name, column in clean.items()}
+        variables |= {k: replace(variables[k], calendar=dated[k]) for k in dated.keys() - labels}
         types = {k: PLAIN_TYPES.get(columns.kind_of(inputs[k]), v.dtype) for k, v in clean.items()}
         if coding.design:
             design = coding.design(self.formula, variables, types, self.named)

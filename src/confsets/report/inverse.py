@@ -55,7 +55,7 @@ class InverseSet:
     @property
     def params(self) -> "pd.Series[float]":
         """The estimate, under the column's name."""
-        return pd.Series([self.estimate], index=[self.along], dtype=float)
+        return pd.Series([self.estimate], index=[self.along])
 
     def conf_int(self) -> pd.DataFrame:
         """The shortest interval that holds the whole set."""

@@ -1,0 +1,52 @@
+"""Keeps a curve finite through a run of zeros, or of like labels.
+
+There the fit before the link has no floor, and its error no ceiling. So where it rests on less
+than one event, each of its degrees of freedom gets half an event, as in Firth's method.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from confsets.core.sample import Sample
+from confsets.toolkit import Array
+
+EVENTS_A_DEGREE = 0.5
+# A label moves by at most this much, however few the rows.
+MOST_MOVED = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class PseudoEvents:
+    """The response `y` with the events added so far, their size, and their `rate` at no offset.
+
+    They stay once added, or the rounds would take them off and on.
+    """
+
+    sample: Sample
+    binary: bool
+    y: Array
+    rate: float = 0.0
+    event: float = 0.0
+
+    def added(self, influence: Array, edf: float, dispersion: float | None) -> "PseudoEvents":
+        """For curves with `edf` in all, and counts with this `dispersion`, if they are counts.
+
+        `influence` is how far one unit of a row's response moves its own fit, before the link.
+        """
+        sample, y = self.sample, self.sample.y
+        lacking = (y == 0) | ((y == 1) & self.binary)
+        if not (edf and lacking.any()):
+            return self
+        # Counts come in bunches as large as their dispersion. An amount's event is the usual one.
+        amounts = (y * sample.masses / sample.frequencies)[y > 0]
+        event = min(dispersion, amounts.max()) if dispersion else float(np.median(amounts))
+        if not (shares := np.clip(event * influence - 1, 0, 1) * lacking).any():
+            return self
+        offset = None if self.binary else sample.offset
+        exposures = np.ones(len(y)) if offset is None else np.exp(offset)
+        rate = EVENTS_A_DEGREE * edf * event / (sample.masses @ exposures)
+        rate = min(rate, MOST_MOVED) if self.binary else rate
+        moves = rate * shares * exposures
+        moved = np.where(y == 0, np.maximum(self.y, moves), np.minimum(self.y, y - moves))
+        return replace(self, y=moved, event=event, rate=max(self.rate, float(rate * shares.max())))

@@ -1,0 +1,140 @@
+"""Coverage and length on generated problems, beside mgcv: smooth ones, breaks and serial noise."""
+
+from itertools import chain
+
+import mgcv
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from problems import NOISES, Broken, Problem, Series
+from shared import covers, options, show
+
+# mgcv is slower, so it gets fewer runs. Its lengths are compared with ours on those.
+PEER_RUNS, ADAPTIVE_RUNS = 12, 4
+# mgcv "covers" a problem if its mean coverage is at least this.
+COVERS = 93
+
+
+def ours(problem, reps, **fit_options):
+    """Each run's bounds, and whether its band holds."""
+    truth, bounds, bands = problem.mean(problem.at), [], []
+    for run in range(reps):
+        fitted = problem.fit(run, **fit_options).get_prediction(problem.table(problem.at))
+        bounds.append(fitted.conf_int().to_numpy())
+        bands.append(covers(fitted.conf_int(simultaneous=True), truth).all())
+    return np.array(bounds), 100 * np.mean(bands)
+
+
+def rates(bounds, problem):
+    """The coverage at each of the 19 points."""
+    truth = problem.mean(problem.at)
+    return 100 * np.mean([covers(run, truth)[::4] for run in bounds], axis=0)
+
+
+def length_ratio(bounds, peer):
+    """The geometric mean over the runs that both have, of the ratio of the mean lengths."""
+    runs = min(len(bounds), len(peer))
+    lengths = [np.diff(b[:runs, ::4]).mean(axis=(1, 2)) for b in (bounds, peer)]
+    with np.errstate(all="ignore"):
+        ratios = np.log(lengths[0] / lengths[1])
+    return np.exp(ratios[np.isfinite(ratios)].mean())
+
+
+def judged(problem, reps, peers):
+    bounds, band = ours(problem, reps)
+    own = rates(bounds, problem)
+    row = {"kind": problem.noise, "n": problem.shape[0], "d": problem.shape[1]}
+    row |= {"mean": own.mean(), "worst": own.min(), "band": band}
+    for name, peer in peers.items():
+        row[f"{name} mean"], row[f"{name} worst"] = (
+            f(rates(peer, problem)) for f in (np.mean, min)
+        )
+        row[f"{name} ratio"] = length_ratio(bounds, peer)
+    return row
+
+
+def table(groups, args, peer_runs, adaptive_runs):
+    """A row for each problem. R is started once for each group."""
+    parallel = Parallel(args.jobs)
+    plain = parallel(delayed(mgcv.intervals)(group, peer_runs) for group in groups)
+    pairs = zip(chain(*groups), np.concatenate(plain), strict=True)
+    peers = {problem: {"mgcv": bounds} for problem, bounds in pairs}
+    if adaptive_runs:
+        few = [[problem for problem in group if problem.shape[1] == 1] for group in groups]
+        few = [group for group in few if group]
+        found = parallel(delayed(mgcv.intervals)(group, adaptive_runs, True) for group in few)
+        for problem, bounds in zip(chain(*few), np.concatenate(found), strict=True):
+            peers[problem]["adaptive"] = bounds
+    return pd.DataFrame(parallel(delayed(judged)(p, args.reps, peers[p]) for p in peers))
+
+
+def geometric(values):
+    return float(np.exp(np.log(values).mean()))
+
+
+def smooth_row(label, rows):
+    row = {"problems": label, "count": len(rows), **rows[["mean", "worst", "band"]].mean()}
+    row["least mean"] = rows["mean"].min()
+    for peer in [name for name in ("mgcv", "adaptive") if f"{name} mean" in rows]:
+        row[peer] = rows[f"{peer} mean"].mean()
+        row[f"length over {peer}"] = geometric(
+            rows[f"{peer} ratio"][rows[f"{peer} mean"] >= COVERS]
+        )
+    return row
+
+
+def smooth(args, count=24, kinds=NOISES, adaptive=ADAPTIVE_RUNS):
+    groups = [[Problem(noise, args.seed, number) for number in range(count)] for noise in kinds]
+    found = table(groups, args, PEER_RUNS, adaptive)
+    sizes = pd.cut(found.n, [0, 100, 1000, 5000], labels=["to 100", "to 1,000", "to 5,000"])
+    rows = [smooth_row(kind, part) for kind, part in found.groupby("kind", sort=False)]
+    rows += [smooth_row(f"d = {d}", part) for d, part in found.groupby("d")]
+    rows += [smooth_row(f"n {n}", part) for n, part in found.groupby(sizes, observed=True)]
+    show([*rows, smooth_row("all", found)])
+    return found
+
+
+def breaks(args, count=6, peer_runs=40, adaptive=25):
+    groups = [[Broken(name, 0, 0) for name in Broken.NAMED]]
+    groups += [
+        [Broken(kind, args.seed, number) for number in range(count)] for kind in Broken.KINDS
+    ]
+    found = table(groups, args, peer_runs, adaptive)
+    kept = ["mean", "worst", "band", "mgcv worst", "adaptive worst", "mgcv ratio", "adaptive ratio"]
+    means = found.groupby("kind", sort=False)[[name for name in kept if name in found]].mean()
+    show(means.reset_index().to_dict("records"))
+    return found
+
+
+def serial_row(problem, reps, peer):
+    bounds, band = ours(problem, reps)
+    blind = ours(problem, reps if not problem.correlation else PEER_RUNS, time=False)[0]
+    return {
+        "correlation": problem.correlation,
+        "n": min(problem.shape[0], 300),
+        "mean": rates(bounds, problem).mean(),
+        "band": band,
+        "mgcv": rates(peer, problem).mean(),
+        "time=False": rates(blind, problem).mean(),
+        "length over that": length_ratio(bounds, blind),
+    }
+
+
+def serial(args, count=15):
+    groups = [
+        [Series("normal", args.seed, number, correlation) for number in range(count)]
+        for correlation in (0.0, 0.2, 0.4, 0.6, 0.7, 0.9)
+    ]
+    parallel = Parallel(args.jobs)
+    peers = np.concatenate(parallel(delayed(mgcv.intervals)(group, 4) for group in groups))
+    pairs = zip(chain(*groups), peers, strict=True)
+    found = pd.DataFrame(parallel(delayed(serial_row)(p, args.reps, peer) for p, peer in pairs))
+    show(found.groupby(["correlation", "n"]).mean().reset_index().to_dict("records"))
+    return found
+
+
+if __name__ == "__main__":
+    args = options(__doc__, reps=100)
+    for part in (smooth, breaks, serial):
+        if args.only in part.__name__:
+            part(args)
