@@ -7,6 +7,7 @@ import numpy as np
 from confsets.errors import ConvergenceError
 from confsets.toolkit import Array, blocks, progress
 from confsets_delta.design.operator import FitRows
+from confsets_delta.lean import ROWS_AT_ONCE, rowwise
 from confsets_delta.linalg import cholesky, solve_with
 from confsets_delta.loss import LossFunction
 
@@ -34,13 +35,11 @@ class Problem:
 
     # Both go block by block: with millions of rows, a loss's temporaries would fill the memory.
     def total(self, fitted: Array) -> float:
-        parts = blocks(len(fitted), 1, 2**15)
+        parts = blocks(len(fitted), 1, ROWS_AT_ONCE)
         return float(sum(self.weights[p] @ self.loss.value(self.y[p], fitted[p]) for p in parts))
 
     def derivatives(self, fitted: Array) -> tuple[Array, Array]:
-        first, second = np.empty(len(fitted)), np.empty(len(fitted))
-        for part in blocks(len(fitted), 1, 2**15):
-            first[part], second[part] = self.loss.derivatives(self.y[part], fitted[part])
+        first, second = rowwise(self.loss.derivatives, self.y, fitted)
         return first, second
 
 

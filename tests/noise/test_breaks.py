@@ -33,7 +33,7 @@ def test_the_posterior_is_that_of_each_models_marginal_likelihood():
 
     def evidence(extra):
         total = 0
-        for signal in break_posterior.SIGNALS[:20]:
+        for signal in break_posterior.SIGNALS[:15]:
             covariance = np.eye(28) + signal / typical * kernel + extra
             deviance = z @ np.linalg.solve(covariance, z) + np.linalg.slogdet(covariance)[1]
             total += np.exp(-(deviance + 1 / signal) / 2)

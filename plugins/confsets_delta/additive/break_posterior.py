@@ -25,7 +25,7 @@ PRIOR = 0.5
 # one deviation of the input. Before a link it is at most the weak prior's.
 SIZE = 2.0
 # The curve's signals that are summed over.
-SIGNALS = np.exp(np.arange(-2.0, 28.0))
+SIGNALS = np.exp(np.arange(-2.0, 26.0, 1.4))
 
 
 @dataclass(frozen=True, eq=False)

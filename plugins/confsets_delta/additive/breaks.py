@@ -10,10 +10,10 @@ from confsets_delta.additive.break_rows import FIRST_LEVELS, Bins, CurveRows
 from confsets_delta.additive.tuning import Tuning
 from confsets_delta.terms.irregular import Break, BreakReport
 
-# A second break is looked for past the first of these probabilities. One joins the fit past the
-# second, and several if each is past the third.
-POSSIBLE, LIKELY, EACH_LIKELY = 0.25, 0.5, 0.6
-MOST_BREAKS = 4
+# A second break is looked for past the first of these probabilities. Each joins the fit past the
+# second.
+POSSIBLE, LIKELY = 0.4, 0.6
+MOST_BREAKS = 3
 # The share of the prior on jumps. A real one is plain anyway, and a steep rise resembles one.
 JUMPS = 0.1
 # With less of the posterior than this on jumps, a break is a kink.
@@ -78,11 +78,11 @@ def _posteriors(bins: Bins, prior: Array, scale: Scale, most: int) -> list[Poste
     found = [given([])]
     while len(found) < most and found[-1].probability > POSSIBLE:
         more = [*found, given(found)]
-        if more[-1].probability < EACH_LIKELY:
+        if more[-1].probability < LIKELY:
             break
         for j in range(len(found)):
             more[j] = given(more[:j] + more[j + 1 :])
-        if min(each.probability for each in more) < EACH_LIKELY:
+        if min(each.probability for each in more) < LIKELY:
             break
         found = more
     return [each for each in found if each.probability > LIKELY]

@@ -19,6 +19,7 @@ from confsets_delta.covariance.estimator import CovarianceEstimator, Optimum, le
 from confsets_delta.covariance.independent import HC2
 from confsets_delta.covariance.sandwich import Sandwich, estimator_for
 from confsets_delta.covariance.serial import Prewhitened
+from confsets_delta.lean import ones
 from confsets_delta.linalg import solve_with
 from confsets_delta.loss import LossFunction
 from confsets_delta.loss_fit import LossFit
@@ -53,7 +54,8 @@ class AdditiveFit(LossFit):
         """Fit, pausing between the stages for the progress bar."""
         assert isinstance(sample.design, Inputs)
         X, plain = sample.X, options.cov_type == "plugin"
-        weights = np.ascontiguousarray(sample.masses)
+        even = sample.weights is None and sample.importance is None
+        weights = ones(len(X)) if even else sample.masses
         structure = Structure(sample.design, sample, weights, options)
         rows = TermRows(sample.design, structure.blocks + [Linear()] * options.intercept, list(X.T))
         timeline = timeline_for(sample, options)
@@ -68,6 +70,7 @@ class AdditiveFit(LossFit):
         self.joint = selection.add_joint(tuning, structure)
         yield
 
+        del rows
         optimum = _optimum(tuning, structure, plain)
         assert isinstance(optimum.function, Additive)
         self.function, rows, ridge = optimum.function, tuning.rows, optimum.ridge

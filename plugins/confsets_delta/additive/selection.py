@@ -17,6 +17,8 @@ MOST_REFINEMENTS = 5
 TRIAL_REFINEMENTS = 2
 # Residuals below this share of the response's variance are the spline's own error, which is smooth.
 NOISELESS = 1e-7
+# A break bends a curve that has none, so one with fewer degrees of freedom is not searched.
+LEAST_BROKEN_EDF = 2.5
 # The joint surface is dropped if it has fewer degrees of freedom than this.
 LEAST_JOINT_EDF = 0.2
 
@@ -102,7 +104,7 @@ def _refine_terms(tuning: Tuning, structure: Structure) -> dict[int, list[Break]
             breakable = recipe.flexible and len(columns) == 1
             # Bandwidths are searched first, and again beside the first plain break.
             searching = isinstance(recipe, Searched) and (not done or (done == 2 and before))
-            if breakable and not searching:
+            if breakable and not searching and (before or tuning.edf[block] > LEAST_BROKEN_EDF):
                 most = 1 if isinstance(recipe, Searched) and done == 1 else breaks.MOST_BREAKS
                 rows = CurveRows.of(block, structure.spread(columns[0]), known[place], tuning)
                 known[place], ridge = breaks.search(rows, tuning, most) if rows else ([], None)

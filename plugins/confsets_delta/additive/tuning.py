@@ -9,7 +9,7 @@ from confsets_delta import solver
 from confsets_delta.additive.least_squares import LeastSquares
 from confsets_delta.additive.pseudo_events import PseudoEvents
 from confsets_delta.loss import LossFunction
-from confsets_delta.noise.design_effect import design_effect
+from confsets_delta.noise.design_effect import design_effect, free_shares
 from confsets_delta.smoothing.working import quadratic
 from confsets_delta.terms.blocks import Linear, Smooth
 from confsets_delta.terms.irregular import Far
@@ -17,8 +17,6 @@ from confsets_delta.terms.rows import TermRows
 from confsets_families.links import Log
 
 MOST_ROUNDS, MOST_ROBUST_ROUNDS, MOST_BLUNTINGS = 25, 5, 8
-# A row that is left out is taken to have at least this share of the information from the others.
-LEAST_FREE = 0.3
 # The rounds end when one moves the fit by this many squared standard errors, and the linear index
 # of no row by this much.
 SETTLED, SETTLED_INDEX = 1.0, 0.5
@@ -48,7 +46,10 @@ class Tuning(LeastSquares):
 
     def _quadratic(self) -> None:
         loss, y, weights = self.loss, self.events.y, self.weights
-        if loss.exponential_family:
+        if loss.quadratic:
+            self.curvature, response = quadratic(loss, y, weights, self.fitted)[0], y
+        elif loss.exponential_family:
+            self.curvature = self.response = np.empty(0)  # room for the next
             self.curvature, response = quadratic(loss, y, weights, self.fitted)
         elif self.coef is not None:
             self.curvature, apart = quadratic(loss, y, weights, self._left_out)
@@ -62,7 +63,8 @@ class Tuning(LeastSquares):
 
     def residuals(self) -> Array:
         """Those of the last round's least-squares problem."""
-        return np.asarray(self.response + self.offset - self.fitted)
+        found: Array = self.response - self.fitted
+        return found if self.sample.offset is None else found + self.offset
 
     def problem(self) -> solver.Problem:
         return solver.Problem(self.loss, self.rows, self.events.y, self.weights, self.sample.offset)
@@ -81,19 +83,22 @@ class Tuning(LeastSquares):
     def settle(self, rows: TermRows) -> None:
         self.rows, previous, patience = rows, None, PATIENCE
         for done in range(MOST_ROUNDS if self.loss.exponential_family else MOST_ROBUST_ROUNDS):
-            self._quadratic()
-            self.coef, before = self.round(), self.fitted
+            if self.coef is None or not self.loss.quadratic:
+                self._quadratic()
+            self.coef = self.round()
             if self.loss.quadratic:
                 self.fitted = self.problem().fitted(self.coef)
                 if self.edf and done < MOST_ROBUST_ROUNDS and self._measure_noise():
                     continue
                 return
+            before = self.fitted
             self._step(previous)
             if self.loss.exponential_family and not self.loss.exact_variance:
                 self._measure_noise()
-            change = self.fitted - before
-            still = np.abs(change).max() < SETTLED_INDEX or not self.loss.exponential_family
-            if still and self.curvature @ change**2 < SETTLED * self.noise and done:
+            farthest, change = _moved(before, self.fitted, self.curvature)
+            del before
+            still = farthest < SETTLED_INDEX or not self.loss.exponential_family
+            if still and change < SETTLED * self.noise and done:
                 return
             if not still and done >= patience and previous is not None:
                 self._hold_back(np.abs(self.coef - previous) > RUNNING)
@@ -106,7 +111,7 @@ class Tuning(LeastSquares):
         problem, before, self.rows.penalty = self.problem(), self.fitted, self.ridge
         with np.errstate(over="ignore"):
             self.fitted = problem.fitted(self.coef)
-            overshot = np.abs(self.fitted - before).max() > LONG_STEP and (
+            overshot = _moved(before, self.fitted, self.curvature)[0] > LONG_STEP and (
                 previous is None
                 or not problem.total(self.fitted) + self.ridge @ self.coef**2 / 2
                 <= problem.total(before) + self.ridge @ previous**2 / 2
@@ -116,7 +121,7 @@ class Tuning(LeastSquares):
             self.coef, self.fitted = found.coef, found.fitted
             # Residuals pile up on a loss's corner, and it would sharpen on them round after round.
             reach = self.reach
-            free = np.maximum(1 - reach * self.curvature / self.sample.frequencies, LEAST_FREE)
+            free = free_shares(reach * self.curvature / self.sample.frequencies)
             self._left_out = (
                 self.fitted + found.first * reach * self.weights / self.sample.frequencies / free
             )
@@ -139,15 +144,21 @@ class Tuning(LeastSquares):
     def _measure_noise(self) -> bool:
         """Set the loss's shape and the design effect, and say whether that has moved."""
         sample, loss, before = self.sample, self.loss, self.design_effect
-        leverages = self.reach * self.curvature / sample.frequencies
-        free = np.maximum(1 - leverages, LEAST_FREE)
         if isinstance(loss.link_function, Log):
             self._add_pseudo_events()
-        self.loss = loss.suited(sample.y, self.fitted, self.weights, free)
-        curvature, response = quadratic(self.loss, sample.y, self.weights, self.fitted)
-        squares = curvature * (response - self.fitted) ** 2 / sample.frequencies
+        leverages = self.reach * self.curvature
+        leverages /= sample.frequencies
+        if loss.adapts:
+            self.loss = loss.suited(sample.y, self.fitted, self.weights, free_shares(leverages))
+        if loss.quadratic:
+            curvature, squares = self.curvature, self.residuals()
+        else:
+            curvature, squares = quadratic(self.loss, sample.y, self.weights, self.fitted)
+            squares -= self.fitted
+        squares *= squares
+        squares *= curvature
         even = not loss.linked and sample.importance is None
-        self.design_effect = design_effect(squares, leverages, free, sample.frequencies, even)
+        self.design_effect = design_effect(squares, leverages, sample.frequencies, even)
         return bool(abs(np.log(self.design_effect / before)) > SETTLED_EFFECT)
 
     def _add_pseudo_events(self) -> None:
@@ -159,3 +170,10 @@ class Tuning(LeastSquares):
         self.events = self.events.added(self.reach * information / slopes, edf, dispersion)
         if not dispersion:  # the events that were added show none of an event's variance
             self.least_noise = self.events.event * float(information.sum() / slopes.sum())
+
+
+def _moved(before: Array, after: Array, curvature: Array) -> tuple[float, float]:
+    """The largest change in a row's fit, and the weighted sum of the squared changes."""
+    change = after - before
+    change *= change
+    return float(np.sqrt(change.max())), float(curvature @ change)

@@ -9,6 +9,7 @@ from confsets.toolkit import Array
 from confsets_delta import solver
 from confsets_delta.design.cells import Cells
 from confsets_delta.design.rows import Features, Rows
+from confsets_delta.lean import rowwise
 from confsets_delta.linalg import solve_with
 from confsets_delta.loss import LossFunction
 
@@ -16,6 +17,8 @@ from confsets_delta.loss import LossFunction
 FEW_POINTS = 30
 # A direction of the background with less variance than this, over the noise, is left out.
 FAINT_BACKGROUND = 0.05
+# A row is given at least this share of the greatest curvature, or its response would be infinite.
+LEAST_CURVATURE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,14 +117,19 @@ class Working:
 
 def quadratic(loss: LossFunction, y: Array, weights: Array, fitted: Array) -> tuple[Array, Array]:
     """Each row's weight and response in the least-squares problem that behaves alike nearby."""
-    first, second = loss.scoring(y, fitted)
+    first, second = rowwise(loss.scoring, y, fitted)
     if loss.exponential_family:
-        second = np.maximum(second, 1e-8 * second.max())
+        least = LEAST_CURVATURE * second.max()
     else:  # a row's own curvature can vanish; the average is what governs the estimate
-        second = np.average(second, weights=weights)
-        if not second > 0:
+        least = np.average(second, weights=weights)
+        second = np.broadcast_to(least, y.shape)
+        if not least > 0:
             raise solver.stuck(loss)
-    return weights * second, fitted - first / second
+    curvature = np.maximum(second, least)
+    del second
+    response = np.divide(first, curvature, dtype=float)
+    curvature *= weights
+    return curvature, np.subtract(fitted, response, out=response)
 
 
 def pooled(

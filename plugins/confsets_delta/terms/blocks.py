@@ -11,6 +11,7 @@ import numpy as np
 from confsets.core.kernel import Kernel
 from confsets.toolkit import Array
 from confsets_delta.design.cells import locate
+from confsets_delta.lean import ones
 from confsets_delta.terms.block_rows import BlockRows, Computed, Cubic, Indexed
 from confsets_delta.terms.coordinates import Coordinates
 from confsets_delta.terms.warp import Fence
@@ -88,7 +89,7 @@ class Linear(Block):
 
     def entries(self, Z: Columns) -> Array:
         if not self.numbers:
-            return np.ones(len(Z[0]))
+            return ones(len(Z[0]))
         Z = fenced(Z, self.fences)
         parts = [Z[j] - centre for j, centre in zip(self.numbers, self.centres, strict=True)]
         found = parts[0] if len(parts) == 1 else np.prod(parts, axis=0) - self.origin
@@ -173,12 +174,13 @@ class Smooth(Block):
         if knots is not None and count > MANY_ROWS:
             x = self.coordinates.unwound(Z[self.coordinates.columns[0]])
             margin = MARGIN * np.ptp(knots)
-            entries = np.ones(count) if self.by is None else self.by(Z)
+            entries = ones(count) if self.by is None else self.by(Z)
             if self.by is not None:  # other groups' rows may lie anywhere
                 x = np.where(entries != 0, x, knots[0])
             if knots[0] - margin <= x.min() and x.max() <= knots[-1] + margin:
                 index = locate(x, knots[1:-1])
-                place = x - knots.take(index)
+                place = knots.take(index)
+                np.subtract(x, place, out=place)
                 place *= (1 / np.diff(knots)).take(index)
                 return Cubic(index, entries, place, self._pieces)
         return Computed(partial(self.features, Z), count, self.count)

@@ -7,6 +7,7 @@ import numpy as np
 
 from confsets.toolkit import Array
 from confsets_delta.design.cells import locate
+from confsets_delta.lean import ones
 from confsets_delta.terms.block_rows import BlockRows, Computed, Cubic, Indexed
 from confsets_delta.terms.blocks import MANY_ROWS, Block, By, Columns
 from confsets_delta.terms.warp import Fence
@@ -179,6 +180,6 @@ class Break(Block):
         if len(Z[0]) <= MANY_ROWS:
             return Computed(partial(self.features, Z), len(Z[0]), self.count)
         t = self.axis(Z[self.axis.column])
-        entries = np.ones(len(t)) if self.by is None else self.by(Z)
+        entries = ones(len(t)) if self.by is None else self.by(Z)
         cubics = np.pad(self.pieces, ((0, 0), (0, 1), (0, 0))).reshape(-1, self.count)
         return Cubic(locate(t, self.places), entries, t, cubics)

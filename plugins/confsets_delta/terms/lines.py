@@ -20,7 +20,7 @@ class Lines:
     """`present` holds each product of columns that the model has as an unpenalised term."""
 
     def __init__(self, design: Inputs, Z: Columns, weights: Array, intercept: bool) -> None:
-        self.design, self.Z, self.shares = design, Z, weights / weights.sum()
+        self.design, self.Z, self.weights, self.mass = design, Z, weights, weights.sum()
         self.present: set[frozenset[int]] = set()
         for term in design.declared:
             if term.kind == "linear":
@@ -33,7 +33,7 @@ class Lines:
             self.present.add(frozenset())
 
     def _mean(self, values: Array) -> float:
-        return float(values[0] + self.shares @ (values - values[0]))
+        return float(values[0] + self.weights @ (values - values[0]) / self.mass)
 
     def _can_centre(self, columns: Sequence[int], some: Sequence[int]) -> bool:
         """Whether the model holds every product that centring these columns subtracts."""
@@ -66,7 +66,8 @@ class Lines:
         if not block.numbers:
             return block
         block = replace(block, scale=1.0)
-        return replace(block, scale=math.sqrt(self.shares @ block.entries(self.Z) ** 2) or 1.0)
+        square = self.weights @ block.entries(self.Z) ** 2 / self.mass
+        return replace(block, scale=math.sqrt(square) or 1.0)
 
     def _apart(self, block: Linear, others: Sequence[Block]) -> Linear:
         sources = self.design.sources
@@ -80,10 +81,10 @@ class Lines:
         ]
         if not alike:
             return block
-        roots, own = np.sqrt(self.shares), block.entries(self.Z)
+        roots, own = np.sqrt(self.weights), block.entries(self.Z)
         basis = np.column_stack([other.entries(self.Z) for other in alike])
         coef = np.linalg.lstsq(basis * roots[:, None], own * roots, rcond=None)[0]
-        left = self.shares @ (own - basis @ coef) ** 2
+        left = self.weights @ (own - basis @ coef) ** 2 / self.mass
         if not np.finfo(float).eps ** 1.5 < left < NEARLY_SPANNED:  # below that, it is spanned
             return block
         less = tuple(zip(alike, (coef * block.scale).tolist(), strict=True))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from confsets.toolkit import Array, blocks, progress, read_only
+from confsets_delta.lean import ones
 from confsets_delta.terms import tabulation
 from confsets_delta.terms.block_rows import BlockRows, Cubic, Indexed
 
@@ -112,7 +113,7 @@ class Tabulated(Products):
 
     @cached_property
     def _constant(self) -> Indexed:
-        return Indexed(np.zeros(self.length, dtype=np.intp), np.ones(self.length), 1)
+        return Indexed(np.zeros(self.length, dtype=np.intp), ones(self.length), 1)
 
     def values(self, coef: Array) -> Array:
         found = np.zeros(self.length)

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from confsets.toolkit import Array, progress
+from confsets.toolkit import Array, blocks, progress
 from confsets_delta.design.cells import COMPILED_ROWS
 from confsets_delta.design.operator import FitRows, Steps
 from confsets_delta.linalg import inverse_from
@@ -27,6 +27,7 @@ DIFFERENCE = 0.005
 # Half the window in which a jump counts towards an average slope, in interquartile ranges of the
 # distinct values, over the cube root of their number: too narrow for its bias to show.
 JUMP_WINDOW = 0.8
+SLOPES_AT_ONCE = 2**17
 
 
 def spans_of(terms: Sequence[Block]) -> list[slice]:
@@ -141,30 +142,34 @@ class TermRows(FitRows):
     ) -> tuple[Iterable[Array], Array]:
         at_rows = np.zeros((len(columns), len(weights)))
         total = np.zeros((len(columns), self.count))
-        sizes = steps(np.column_stack(self._inputs))
         for row, j in enumerate(progress(columns, "averaging")):
             moved = [b for b in self.reading([j]) if not _jumps(self.blocks[b])]
-            places = np.r_[*(self.spans[b] for b in moved)]
-            for end, rise in self._ends(j, DIFFERENCE * sizes[:, j], heaped=True):
-                near = self._with_inputs({j: end}, [self.blocks[b] for b in moved])
-                at_rows[row] += near.values(coef[places]) / rise
-                total[row, places] += near.project(weights / rise)
+            places, terms = np.r_[*(self.spans[b] for b in moved)], [self.blocks[b] for b in moved]
+            heaps = [k.values for k in self.blocks if isinstance(k, Heaps) and k.columns[0] == j]
+            window = _window(self.Z[j]) if heaps else None
+            for part in blocks(len(weights), 1, SLOPES_AT_ONCE):
+                inputs, x = [values[part] for values in self._inputs], self.Z[j][part]
+                step, heap = DIFFERENCE * steps(np.column_stack(inputs))[:, j], np.False_
+                if window is not None:  # one point's slope is too ill known to count for a heap
+                    step = np.where(heap := np.isin(x, heaps[0]), window, step)
+                for end, rise in self._ends(j, x, step, heap):
+                    inputs[j] = end
+                    near = TermRows(self.design, terms, inputs, self.horizons)
+                    at_rows[row, part] += near.values(coef[places]) / rise
+                    total[row, places] += near.project(weights[part] / rise)
         return at_rows, total
 
-    def _ends(self, j: int, step: Array, heaped: bool = False) -> Iterable[tuple[Array, Array]]:
-        """The two ends of a central difference, each with what it is divided by.
+    def _ends(
+        self, j: int, x: Array, step: Array, inside: Array | np.bool_ = np.False_
+    ) -> Iterable[tuple[Array, Array]]:
+        """The two ends of a central difference at x, each with what it is divided by.
 
-        The slope at one point is too ill known to count for a whole heap, so that takes a secant.
+        They stay within the data where `inside`, and wherever another column derives from this.
         """
-        x = self.Z[j]
-        inside = np.array(j in self.design.transformed)
-        heaps = [k.values for k in self.blocks if isinstance(k, Heaps) and k.columns[0] == j]
-        if heaped and heaps:
-            step = np.where(heap := np.isin(x, heaps[0]), _window(x), step)
-            inside = inside | heap
-        ends = [x + step, x - step]
+        ends, inside = [x + step, x - step], inside | (j in self.design.transformed)
         if np.any(inside):
-            ends = [np.where(inside, end.clip(x.min(), x.max()), end) for end in ends]
+            low, high = self.Z[j].min(), self.Z[j].max()
+            ends = [np.where(inside, end.clip(low, high), end) for end in ends]
         return zip(ends, (ends[0] - ends[1], ends[1] - ends[0]), strict=True)
 
     def across_breaks(self, column: int) -> Iterator[tuple["TermRows", Array]]:
@@ -173,7 +178,8 @@ class TermRows(FitRows):
             for b in self.reading([column])
             if isinstance(k := self.blocks[b], Break) and k.stepped
         ]
-        for end, rise in self._ends(column, _window(self.Z[column])) if broken else []:
+        x = self.Z[column]
+        for end, rise in self._ends(column, x, _window(x)) if broken else []:
             twin, moved = self.with_blocks(self.blocks), self._with_inputs({column: end}, broken)
             twin._made = {k: (moved if k in broken else self).part(k) for k in self.blocks}
             twin.products = Multiplied(twin._parts(), len(end))

@@ -81,8 +81,10 @@ class Spread:
 
     def __init__(self, x: Array, weights: Array) -> None:
         if weights.min() == weights.max():  # several times quicker
-            self.values, counts = np.unique(x, return_counts=True)
-            self.counts = counts * weights[0]
+            self.values, self.counts = np.sort(x), weights
+            if len(ends := np.flatnonzero(self.values[1:] == self.values[:-1])):
+                ends = np.delete(np.arange(len(x)), ends)
+                self.values, self.counts = self.values[ends], np.diff(ends, prepend=-1) * weights[0]
         else:
             self.values, place = np.unique(x, return_inverse=True)
             self.counts = np.bincount(place, weights)
