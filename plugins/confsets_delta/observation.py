@@ -154,6 +154,11 @@ class Observations:
             raise OptionError(
                 "observation=True needs a loss that fits a mean, a median or a quantile."
             )
+        if fit.function.sample.response.counted:
+            raise OptionError(
+                "observation=True does not suit counts of successes: a new row's share depends on "
+                "its number of trials. The mean is the chance that one trial succeeds."
+            )
         self.loss = fit.function.loss
         if not self.loss.binary:
             with one_thread():

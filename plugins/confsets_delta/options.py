@@ -1,7 +1,7 @@
 """The options of a kernel fit, as its family receives them."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -9,12 +9,20 @@ from confsets.core.kernel import Kernel
 from confsets.toolkit import Array
 
 
+class Times(NamedTuple):
+    """The rows' times. `days` says that the values are dates or durations, in days."""
+
+    name: str
+    values: Array
+    days: bool
+
+
 @dataclass(frozen=True)
 class FitOptions:
     """The user's choices for a kernel fit; see `KernelModel`.
 
     `curve_kernel` is the kernel for a term of one input, or None for the default spline. `time` is
-    the name and the values of the rows' times, False if they have no order, or None to look.
+    the rows' `Times`, False if they have no order, or None to look.
 
     Examples
     --------
@@ -29,4 +37,4 @@ class FitOptions:
     max_rank: int | None = None
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
     curve_kernel: Kernel | None = None
-    time: tuple[str, Array] | Literal[False] | None = None
+    time: Times | Literal[False] | None = None

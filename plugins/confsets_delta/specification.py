@@ -22,7 +22,7 @@ from confsets.toolkit import Array, number
 from confsets_delta.family import KernelFamily
 from confsets_delta.loss import LossFunction
 from confsets_delta.noise.counts import success_shares
-from confsets_delta.options import FitOptions
+from confsets_delta.options import FitOptions, Times
 from confsets_delta.terms.formula import declared, with_terms
 from confsets_delta.terms.inputs import Inputs
 from confsets_delta.terms.structure import is_linear
@@ -154,8 +154,8 @@ class Specification(Model):
             raise OptionError("subset must be True or False for each row, as `data.g == 'a'` is.")
         return np.asarray(marks == 1)
 
-    def times(self, given: Any) -> tuple[str, Array]:
-        """The name and the values that `time=` stands for."""
+    def times(self, given: Any) -> Times:
+        """The values that `time=` stands for."""
         if not isinstance(self.sample.design, Inputs):
             raise OptionError(
                 "time= needs the automatic model or terms. Leave out the penalty and the bandwidth."
@@ -163,10 +163,15 @@ class Specification(Model):
         if given is True:
             raise OptionError("time= takes the column of the times, by name or as an array.")
         column = self._column(given, "time")
-        times = columns.as_numbers(dates.days(column) if dates.holds(column) else column)
+        if not (days := dates.holds(column)) and columns.kind_of(column) != "numbers":
+            raise DataError(
+                f"time must be numbers or dates, but {column.name!r} holds {column.iloc[0]!r}. "
+                "Convert it, as with pd.to_datetime."
+            )
+        times = columns.as_numbers(dates.days(column) if days else column)
         if not np.ptp(times):
             raise DataError("time holds one value, so it gives the rows no order.")
-        return str(column.name), times
+        return Times(str(column.name), times, days)
 
     def observed(self) -> Array:
         """The response at the user's rows; for counts, the share of successes."""

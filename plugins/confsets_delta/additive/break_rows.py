@@ -8,6 +8,7 @@ import numpy as np
 from confsets.toolkit import Array
 from confsets_delta.additive.tuning import Tuning
 from confsets_delta.design.cells import OFFSET, evenly, locate
+from confsets_delta.noise.serial import Serial
 from confsets_delta.terms.blocks import Smooth
 from confsets_delta.terms.irregular import Axis, Break
 from confsets_delta.terms.warp import FEWEST_VALUES, Spread
@@ -26,6 +27,8 @@ FAINTEST_NOISE = 1e-9
 class Bins:
     """The rows between `places`, as one row each, times the `roots` of their precisions.
 
+    If the noise is serial, they are also whitened by the `mixing`, the root of their covariance.
+
     Attributes
     ----------
     before : (q,) array
@@ -42,6 +45,31 @@ class Bins:
     line: Array
     curve: Array
     shapes: Array
+    mixing: Array | None
+
+    def unwhitened(self, values: Array) -> Array:
+        """(bins, k) values, in the response's units."""
+        return (values if self.mixing is None else self.mixing @ values) / self.roots[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The `kept` rows under serial noise, with their `curvature` for this curve, and all rows'."""
+
+    serial: Serial
+    kept: slice | Array
+    curvature: Array
+    whole: Array
+
+    def covariance(self, bins: Array) -> Array:
+        """That of the bins' means, each scaled to the variance 1 that white noise would give it."""
+        timeline, count = self.serial.timeline, bins.max() + 1
+        loads = np.sqrt(self.curvature * self.whole[self.kept])
+        cells = timeline.place[self.kept] * count + bins
+        sums: Array = np.bincount(cells, loads, len(timeline.gaps) * count).reshape(-1, count)
+        sums /= np.sqrt(np.outer(timeline.sums(self.whole), np.bincount(bins, self.curvature)))
+        felt = self.serial.felt(sums)
+        return np.asarray(np.eye(count) - sums.T @ sums + (felt.T * self.serial.variances) @ felt)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +88,15 @@ class CurveRows:
     precisions: Array
     frequencies: Array
     first_bins: Array
+    series: "Series | None"
 
     @classmethod
     def of(
-        cls, smooth: Smooth, spread: Spread, known: list[Break], tuning: Tuning
+        cls,
+        smooth: Smooth,
+        spread: Spread,
+        known: list[Break],
+        tuning: Tuning,
     ) -> "CurveRows | None":
         """`known` are the breaks that the fit has for it now. None if it has too few values."""
         assert tuning.coef is not None
@@ -101,7 +134,10 @@ class CurveRows:
 
         t, marks = axis(x[kept]), np.sort(axis(values[evenly(len(values), MOST_MARKS)]))
         first_bins = locate(t, _places(marks, FIRST_LEVELS))
-        noises = np.full(len(FIRST_LEVELS) + 1, tuning.noise * tuning.inflation.get(smooth, 1.0))
+        series, inflation = None, tuning.inflation.get(smooth, 1.0)
+        if tuning.serial:
+            series, inflation = Series(tuning.serial, kept, curvature, tuning.curvature), 1.0
+        noises = np.full(len(FIRST_LEVELS) + 1, tuning.noise * inflation)
         if not tuning.loss.exact_variance:
             squares = (curvature * residuals) ** 2 / (tuning.noise * frequencies)
             sums = [
@@ -111,7 +147,9 @@ class CurveRows:
             noises += FAINTEST_NOISE * tuning.normal.total / tuning.normal.count
         precisions = curvature / noises.take(first_bins)
         coef = tuning.coef[spans[smooth]]
-        return cls(smooth, coef, axis, marks, t, response, precisions, frequencies, first_bins)
+        return cls(
+            smooth, coef, axis, marks, t, response, precisions, frequencies, first_bins, series
+        )
 
     def bins(self, levels: Array) -> Bins:
         axis, places = self.axis, _places(self.marks, levels)
@@ -138,7 +176,15 @@ class CurveRows:
             shapes += powers @ always
         response = response[filled] / roots + curve @ self.coef
         line = powers[:, : 1 if axis.periodic else 2]
-        return Bins(levels, places, np.cumsum(counts)[:-1], roots, response, line, curve, shapes)
+        columns: list[Array] = [response, line, curve, shapes]
+        mixing = None
+        if self.series:
+            mixing = np.linalg.cholesky(self.series.covariance(filled.searchsorted(index)))
+            whitener = np.linalg.inv(mixing)
+            columns = [whitener @ column for column in columns]
+        z, line, curve, shapes = columns
+        before = np.cumsum(counts)[:-1]
+        return Bins(levels, places, before, roots, z, line, curve, shapes, mixing)
 
 
 def _places(marks: Array, levels: Array) -> Array:

@@ -115,7 +115,7 @@ def _doubts(bins: Bins, posterior: Posterior, fitted: Array) -> Array:
     deviations[used, np.arange(len(used))] = posterior.sizes[used]
     deviations -= fitted[:, None]
     deviations *= np.sqrt(DOUBT * np.append(mass[used], max(1 - mass.sum(), 0)))
-    at_rows = posterior.rough(posterior.shapes @ deviations) / bins.roots[:, None]
+    at_rows = bins.unwhitened(posterior.rough(posterior.shapes @ deviations))
     # Between two rows a step moves no bin, but it does move the function.
     between = np.cumsum(deviations[len(bins.places) :], axis=0)[:-1][np.diff(bins.before) == 0]
     variances, directions = np.linalg.eigh(at_rows.T @ at_rows + between.T @ between)

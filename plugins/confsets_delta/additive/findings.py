@@ -1,5 +1,7 @@
 """What a summary says of the breaks and the serial correlation that a fit found."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -14,6 +16,8 @@ from confsets_delta.terms.rows import TermRows
 from confsets_delta.terms.structure import Structure
 
 BREAK_COLUMNS = ["term", "kind", "place", "lower", "upper", "size", "probability"]
+# An interval narrower than this share of its ends needs more than the usual four digits.
+FEW_DIGITS = 0.01
 
 
 def found_breaks(rows: TermRows, structure: Structure) -> list[tuple[Any, ...]]:
@@ -29,34 +33,40 @@ def found_breaks(rows: TermRows, structure: Structure) -> list[tuple[Any, ...]]:
     return found
 
 
-def _shown(place: object) -> str:
-    return (
-        f"{place:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
-        if isinstance(place, pd.Timestamp)
-        else show(place)
-    )
+def _shown(*places: Any) -> list[str]:
+    """With enough digits to tell the last two apart."""
+    if isinstance(places[0], pd.Timestamp):
+        return [f"{place:%Y-%m-%d %H:%M}".removesuffix(" 00:00") for place in places]
+    if isinstance(places[0], pd.Timedelta):
+        return [str(place.round("s")) for place in places]
+    width, size = places[-1] - places[-2], max(map(abs, places))
+    if not 0 < width < size * FEW_DIGITS:
+        return list(map(show, places))
+    return [f"{place:.{max(1 - math.floor(math.log10(width)), 0)}f}" for place in places]
 
 
 def break_notes(found: list[tuple[Any, ...]]) -> list[str]:
     notes = []
-    for term, kind, place, lower, upper, size, _ in found:
+    for term, kind, *places, size, _ in found:
+        place, lower, upper = _shown(*places)
         change = "the slope changes by" if kind == "kink" else "the curve moves by"
         notes.append(
-            f"There is a {kind} in {term} at {_shown(place)} ({percent(REPORTED_LEVEL)}: "
-            f"{_shown(lower)} to {_shown(upper)}), where {change} {show(size)}. The intervals "
+            f"There is a {kind} in {term} at {place} ({percent(REPORTED_LEVEL)}: "
+            f"{lower} to {upper}), where {change} {show(size)}. The intervals "
             "allow for the doubt about its place."
         )
     return notes
 
 
-def serial_notes(tuning: Tuning, timeline: Timeline | None) -> list[str]:
-    if timeline is None:
-        return []
+def serial_notes(tuning: Tuning, timelines: Sequence[Timeline]) -> list[str]:
     if (serial := tuning.serial) is None:
-        return [f"No serial correlation was found along {timeline.name}."]
+        names = " or ".join(timeline.name for timeline in timelines)
+        return [f"No serial correlation was found along {names}."] if timelines else []
+    step = serial.timeline.step
+    gap = str(step).removesuffix(" 00:00:00") if isinstance(step, pd.Timedelta) else f"{step:.4g}"
     note = (
         f"The noise has a serial correlation of {serial.correlation:.2f} at a gap of "
-        f"{timeline.step:.4g} in {timeline.name}"
+        f"{gap.removeprefix('0 days ')} in {serial.timeline.name}"
     )
     if serial.shared > 1:
         note += ", and the rows of one time share some of it"

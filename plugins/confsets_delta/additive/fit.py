@@ -23,7 +23,7 @@ from confsets_delta.lean import ones
 from confsets_delta.linalg import solve_with
 from confsets_delta.loss import LossFunction
 from confsets_delta.loss_fit import LossFit
-from confsets_delta.noise.timeline import timeline_for
+from confsets_delta.noise.timeline import timelines_for
 from confsets_delta.options import FitOptions
 from confsets_delta.terms import nesting
 from confsets_delta.terms.blocks import Linear, Smooth
@@ -58,14 +58,14 @@ class AdditiveFit(LossFit):
         weights = ones(len(X)) if even else sample.masses
         structure = Structure(sample.design, sample, weights, options)
         rows = TermRows(sample.design, structure.blocks + [Linear()] * options.intercept, list(X.T))
-        timeline = timeline_for(sample, options)
+        timelines = timelines_for(sample, options)
         if options.time and sample.groups is not None and _are_series(rows, sample.groups):
             sample = replace(sample, groups=None)
         tuning = Tuning(loss, sample, weights)
         tuning.settle(rows)
         yield
 
-        selection.refine(tuning, structure, timeline, bool(options.time))
+        selection.refine(tuning, structure, timelines, bool(options.time))
         self.model_terms, self.automatic = structure.terms, structure.automatic
         self.joint = selection.add_joint(tuning, structure)
         yield
@@ -94,7 +94,7 @@ class AdditiveFit(LossFit):
         self.bandwidth, self.edf = self.function.bandwidths(), optimum.edf
         self.target = _target(structure, plain)
         self.breaks = findings.found_breaks(rows, structure)
-        self.notes = findings.break_notes(self.breaks) + findings.serial_notes(tuning, timeline)
+        self.notes = findings.break_notes(self.breaks) + findings.serial_notes(tuning, timelines)
         self.facts = tuning.loss.facts()
         self.checks = diagnostics.of_fit(optimum) + of_terms(tuning, structure)
         yield

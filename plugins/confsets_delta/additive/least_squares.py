@@ -12,7 +12,7 @@ from confsets_delta.additive.reml import FLOOR, REML, Normal, REMLOptimum
 from confsets_delta.design.cells import distinct
 from confsets_delta.linalg import solve_with
 from confsets_delta.loss import LossFunction
-from confsets_delta.noise.timeline import Serial
+from confsets_delta.noise.serial import Serial
 from confsets_delta.smoothing.working import FEW_POINTS
 from confsets_delta.terms import nesting
 from confsets_delta.terms.blocks import Block, Smooth

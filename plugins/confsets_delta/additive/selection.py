@@ -1,7 +1,10 @@
 """The order in which a model grows: knots, serial correlation, breaks, and the joint surface."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
+from confsets.toolkit import Array
 from confsets_delta.additive import breaks, correlation, refinement
 from confsets_delta.additive.break_rows import CurveRows
 from confsets_delta.additive.tuning import Tuning
@@ -11,41 +14,81 @@ from confsets_delta.terms.irregular import Break
 from confsets_delta.terms.smooths import Searched, Spline
 from confsets_delta.terms.structure import Structure
 
+# The breaks of each smooth block, by its place.
+Known = dict[int, list[Break]]
+
 # Each refinement may double a spline's knots.
 MOST_REFINEMENTS = 5
+# The residuals' first autocorrelation must pass this many standard errors for a search to start.
+SUSPICIOUS = 1.0
 # If the residuals look like AR(1) noise, so many show whether they are detail after all.
 TRIAL_REFINEMENTS = 2
 # Residuals below this share of the response's variance are the spline's own error, which is smooth.
 NOISELESS = 1e-7
-# A break bends a curve that has none, so one with fewer degrees of freedom is not searched.
+# A break bends a curve that has none, unless it passes for serial correlation. So a curve with
+# fewer degrees of freedom is not searched.
 LEAST_BROKEN_EDF = 2.5
 # The joint surface is dropped if it has fewer degrees of freedom than this.
 LEAST_JOINT_EDF = 0.2
 
 
-def refine(tuning: Tuning, structure: Structure, timeline: Timeline | None, named: bool) -> None:
+def refine(
+    tuning: Tuning, structure: Structure, timelines: Sequence[Timeline], named: bool
+) -> None:
     """`named` says that the user asked for the timeline."""
-    if timeline and (named or _suspected(tuning, timeline)):
-        _find_correlation(tuning, structure, timeline, named)
-    known = _refine_terms(tuning, structure)
-    if timeline and tuning.serial and any(map(_plain, known.values())):
-        _estimate(tuning, timeline, named)
+    known: Known = {place: [] for place in structure.recipes}
+    estimate = None
+    if timeline := timelines[0] if named else _suspect(tuning, timelines):
+        # A break passes for correlation, so that is measured beside the likeliest one.
+        if _try_breaks(tuning, structure, known) and not named:
+            timeline = _suspect(tuning, timelines)
+    if timeline:
+        seasons = correlation.seasons(timeline, tuning.curvature, tuning.residuals())
+        estimate = partial(_estimate, tuning, timeline, seasons, named)
+        _find_correlation(tuning, structure, timeline, estimate)
+    tried = _plain(*known.values())
+    _refine_terms(tuning, structure, known)
+    if tuning.serial and estimate and _plain(*known.values()) != tried:
+        estimate()
     for j, term in enumerate(structure.terms):
         own = [] if term.smooth is None else map(tuning.rows.blocks.index, known[term.smooth])
         structure.terms[j] = replace(term, irregular=(*term.irregular, *own))
 
 
-def _suspected(tuning: Tuning, timeline: Timeline) -> bool:
-    if tuning.unexplained < NOISELESS:
-        return False
-    edf = sum(tuning.edf.values()) + 1
-    return timeline.tied or correlation.suspected(
-        timeline, tuning.curvature, tuning.residuals(), edf
-    )
+def _suspect(tuning: Tuning, timelines: Sequence[Timeline]) -> Timeline | None:
+    """The one along which the residuals agree most, if they do or its times are shared."""
+    if not timelines or tuning.unexplained < NOISELESS:
+        return None
+    edf, residuals = sum(tuning.edf.values()) + 1, tuning.residuals()
+    scores = [correlation.suspicion(line, tuning.curvature, residuals, edf) for line in timelines]
+    if max(scores) > SUSPICIOUS:
+        return timelines[scores.index(max(scores))]
+    return next((line for line in timelines if line.tied), None)
 
 
-def _plain(known: list[Break]) -> int:
-    return sum(block.report.plain for block in known)
+def _plain(*known: list[Break]) -> int:
+    return sum(block.report.plain for some in known for block in some)
+
+
+def _with_breaks(blocks: list[Block], known: Known, tuning: Tuning) -> list[Block]:
+    found = [block for some in known.values() for block in some]
+    return [*blocks, *found, *[Linear()] * tuning.rows.intercept]
+
+
+def _search(
+    tuning: Tuning,
+    structure: Structure,
+    place: int,
+    known: list[Break],
+    most: int,
+) -> list[Break]:
+    """The breaks of the curve at this place."""
+    block = tuning.rows.blocks[place]
+    assert isinstance(block, Smooth)
+    rows = CurveRows.of(block, structure.spread(block.columns[0]), known, tuning)
+    found, ridge = breaks.search(rows, tuning, most) if rows else ([], None)
+    tuning.block_ridges[block] = ridge or tuning.block_ridges[block]
+    return found
 
 
 def _take(tuning: Tuning, blocks: list[Block]) -> bool:
@@ -55,8 +98,17 @@ def _take(tuning: Tuning, blocks: list[Block]) -> bool:
     return changed
 
 
+def _try_breaks(tuning: Tuning, structure: Structure, known: Known) -> bool:
+    """Fit each spline's likeliest break under white noise, if it is plain."""
+    for place, recipe in structure.recipes.items():
+        if isinstance(recipe, Spline) and tuning.edf[structure.blocks[place]] > LEAST_BROKEN_EDF:
+            found = _search(tuning, structure, place, [], 1)
+            known[place] = found if _plain(found) else []
+    return _take(tuning, _with_breaks(structure.blocks, known, tuning))
+
+
 def _find_correlation(
-    tuning: Tuning, structure: Structure, timeline: Timeline, named: bool
+    tuning: Tuning, structure: Structure, timeline: Timeline, estimate: Callable[[], None]
 ) -> None:
     """Detail looks like correlation to a spline with too few knots, so it first gets plenty."""
     splines = {p: r for p, r in structure.recipes.items() if isinstance(r, Spline)}
@@ -69,7 +121,7 @@ def _find_correlation(
             blocks[place] = refinement.more_knots(recipe, block, tuning) or block
         if not _take(tuning, blocks):
             break
-    _estimate(tuning, timeline, named)
+    estimate()
     blocks = list(tuning.rows.blocks)
     for place in splines:
         if tuning.serial and tuning.edf[blocks[place]] < structure.blocks[place].count / 2:
@@ -77,24 +129,18 @@ def _find_correlation(
     _take(tuning, blocks)
 
 
-def _estimate(tuning: Tuning, timeline: Timeline, named: bool) -> None:
-    """Estimate the correlation, and tune under it."""
-    within, known = (
-        correlation.within_times(timeline, tuning.curvature, tuning.residuals()),
-        tuning.serial,
-    )
-    tuning.serial = tuning.pooled(timeline.place).search(
-        timeline, tuning.optimum.ridges, within, named
-    )
+def _estimate(tuning: Tuning, timeline: Timeline, seasons: Array, named: bool) -> None:
+    """Estimate the correlation apart from the `seasons`, and tune under it."""
+    within = correlation.within_times(timeline, tuning.curvature, tuning.residuals())
+    pooled, known = tuning.pooled(timeline.place).without(seasons), tuning.serial
+    tuning.serial = pooled.search(timeline, tuning.optimum.ridges, within, named)
     if known or tuning.serial:
         tuning.settle(tuning.rows)
 
 
-def _refine_terms(tuning: Tuning, structure: Structure) -> dict[int, list[Break]]:
+def _refine_terms(tuning: Tuning, structure: Structure, known: Known) -> None:
     """Give each smooth term the knots, the bandwidths and the breaks that the data ask for."""
-    constant, count = [Linear()] * tuning.rows.intercept, len(structure.blocks)
-    known: dict[int, list[Break]] = {place: [] for place in structure.recipes}
-    pending = set(known)
+    count, pending = len(structure.blocks), set(known)
     for done in range(MOST_REFINEMENTS + 1):
         blocks, changed = tuning.rows.blocks[:count], set()
         for place in sorted(pending):
@@ -104,11 +150,10 @@ def _refine_terms(tuning: Tuning, structure: Structure) -> dict[int, list[Break]
             breakable = recipe.flexible and len(columns) == 1
             # Bandwidths are searched first, and again beside the first plain break.
             searching = isinstance(recipe, Searched) and (not done or (done == 2 and before))
-            if breakable and not searching and (before or tuning.edf[block] > LEAST_BROKEN_EDF):
+            bent = before or tuning.serial or tuning.edf[block] > LEAST_BROKEN_EDF
+            if breakable and not searching and bent:
                 most = 1 if isinstance(recipe, Searched) and done == 1 else breaks.MOST_BREAKS
-                rows = CurveRows.of(block, structure.spread(columns[0]), known[place], tuning)
-                known[place], ridge = breaks.search(rows, tuning, most) if rows else ([], None)
-                tuning.block_ridges[block] = ridge or tuning.block_ridges[block]
+                known[place] = _search(tuning, structure, place, known[place], most)
             # A plain break changes the residuals by which the rest is judged.
             broken = _plain(known[place]) > before
             if isinstance(recipe, Searched) and searching:
@@ -118,10 +163,9 @@ def _refine_terms(tuning: Tuning, structure: Structure) -> dict[int, list[Break]
                 blocks[place] = refinement.more_knots(recipe, block, tuning) or block
             if broken or (breakable and blocks[place] is not block):
                 changed.add(place)
-        _take(tuning, [*blocks, *(block for some in known.values() for block in some), *constant])
+        _take(tuning, _with_breaks(blocks, known, tuning))
         if not (pending := changed):
             break
-    return known
 
 
 def add_joint(tuning: Tuning, structure: Structure) -> int | None:

@@ -7,7 +7,7 @@ import numpy as np
 from confsets.toolkit import Array
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum
 from confsets_delta.covariance.freedom import Satterthwaite
-from confsets_delta.noise.timeline import Serial
+from confsets_delta.noise.serial import Serial
 from confsets_delta.terms.rows import TermRows
 
 # A time that nearly sets its own fit is taken to keep this share of its noise.
@@ -15,13 +15,14 @@ LEAST_FREE = 0.1
 
 
 class Prewhitened(CovarianceEstimator):
-    """HC2 on the innovations of AR(1) noise, so that their variance may change.
+    """HC2 on the innovations of serial noise, so that their variance may change.
 
     At time t, let cₜ = Σ L″ᵢ, the noise eₜ = Σ L′ᵢ / √cₜ and the features Sₜ = Σ L″ᵢφᵢ / √cₜ:
 
     Σ uₜuₜᵀ,   uₜ = (ψₜ (eₜ - ρₜeₜ₋₁) + Σ L′ᵢφᵢ - Sₜeₜ) / √(1 - hₜ),   ψₜ = Sₜ + ρₜ₊₁ψₜ₊₁
 
-    `curvature` stands for L″; for a loss that is no likelihood it is the mean.
+    That is for AR(1) noise; `Serial` has the rest. `curvature` stands for L″; for a loss that is
+    no likelihood it is the mean.
     """
 
     def __init__(self, serial: Serial, curvature: Array) -> None:

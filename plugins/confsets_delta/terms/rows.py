@@ -149,7 +149,7 @@ class TermRows(FitRows):
             window = _window(self.Z[j]) if heaps else None
             for part in blocks(len(weights), 1, SLOPES_AT_ONCE):
                 inputs, x = [values[part] for values in self._inputs], self.Z[j][part]
-                step, heap = DIFFERENCE * steps(np.column_stack(inputs))[:, j], np.False_
+                step, heap = DIFFERENCE * steps(np.column_stack(inputs))[:, j], np.zeros(1, bool)
                 if window is not None:  # one point's slope is too ill known to count for a heap
                     step = np.where(heap := np.isin(x, heaps[0]), window, step)
                 for end, rise in self._ends(j, x, step, heap):
@@ -160,7 +160,7 @@ class TermRows(FitRows):
         return at_rows, total
 
     def _ends(
-        self, j: int, x: Array, step: Array, inside: Array | np.bool_ = np.False_
+        self, j: int, x: Array, step: Array, inside: Array | bool = False
     ) -> Iterable[tuple[Array, Array]]:
         """The two ends of a central difference at x, each with what it is divided by.
 
