@@ -1,5 +1,7 @@
 """Kinks and jumps: found where they are, and nowhere else, with the doubt in the intervals."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,3 +119,11 @@ def test_a_jump_counts_in_the_average_slope_and_not_in_the_slope_at_a_point():
     np.testing.assert_allclose(res.curve(grid=grid, derivative=True).params, 1, atol=0.15)
     labels = FIT("I(u < 0.05 + 0.9 * (x > 0.52)) ~ x", data).fit()
     assert labels.contains([0.9]) and labels.bse.item() < 0.15
+
+
+def test_the_summary_gives_a_breaks_place_to_enough_digits():
+    data = rows().assign(x=lambda d: 2000 + d.x, y=lambda d: 5 * (d.x > 2000.5) + d.e)
+    res = FIT("y ~ x", data).fit()
+    shown = re.search(r"95%: (\S+) to (\S+)\)", res.summary().notes[0]).groups()
+    lower, upper = res.breaks.loc[0, ["lower", "upper"]]
+    np.testing.assert_allclose(np.float64(shown), [lower, upper], rtol=0, atol=(upper - lower) / 10)

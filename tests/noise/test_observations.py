@@ -77,3 +77,10 @@ def test_a_small_sample_reaches_past_its_own_extremes(options):
         return covers(observed(res, rng.random(50)), rng.normal(size=50)).mean()
 
     assert 0.92 < cs.coverage_study(trial, 60, rng=0)["mean"].item() < 0.995
+
+
+def test_counts_of_successes_have_no_new_observation():
+    data = pd.DataFrame({"x": np.arange(30), "s": np.arange(30) % 7, "f": 5})
+    fitted = cs.KernelModel.from_formula("s + f ~ x", data).fit().get_prediction([3])
+    with pytest.raises(cs.OptionError, match="number of trials"):
+        fitted.summary_frame(observation=True)

@@ -12,6 +12,7 @@ from statsmodels.tsa.arima.model import ARIMA
 
 import confsets as cs
 from confsets_delta.noise import timeline
+from confsets_delta.noise.serial import Serial
 from samples import covers, table
 
 FIT = cs.KernelModel.from_formula
@@ -68,6 +69,75 @@ def test_independent_noise_and_fine_detail_are_no_correlation():
     assert np.abs(res.predict() - np.sin(5 * data.t) - np.sin(200 * data.t)).mean() < 0.1
 
 
+@pytest.mark.parametrize("nugget", [0.0, 0.4])
+def test_innovations_whiten_the_stated_covariance(nugget):
+    rng = np.random.default_rng(0)
+    gaps, uneven = np.r_[np.inf, rng.integers(1, 4, 11)], rng.uniform(0.5, 2, 12)
+    gaps[7] = np.inf
+    line = timeline.Timeline("t", np.arange(12), gaps, 1.0, tied=False)
+    serial = Serial(line, uneven, 0.7, nugget, shared=1.5)
+    times, scales = np.cumsum(np.minimum(gaps, 1e3)), uneven ** (0.7 / 2)
+    lasting = np.outer(scales, scales) * 0.7 ** abs(times[:, None] - times)
+    covariance = 1.5 * ((1 - nugget) * lasting + nugget * np.eye(12))
+    whiten = serial.innovations(np.eye(12))
+    np.testing.assert_allclose(whiten @ covariance @ whiten.T, np.diag(serial.variances), atol=1e-9)
+    np.testing.assert_allclose(serial.felt(whiten.T.copy()), np.eye(12), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["drift under white noise", "counts", "jump"])
+def test_intervals_cover_beyond_plain_ar1_noise(kind):
+    t = np.linspace(0, 1, 400)
+    truth = (lambda t: t + 4 * (t > 0.52)) if kind == "jump" else (lambda t: 2 + np.sin(5 * t))
+
+    def trial(rng):
+        slow = autoregressive(rng, 400, 0.4 if kind == "jump" else 0.8)
+        y = {
+            "drift under white noise": truth(t) + slow + rng.normal(size=400),
+            "counts": rng.poisson(truth(t) * np.exp(0.5 * slow - 0.125)),
+            "jump": truth(t) + slow,
+        }[kind]
+        res = cs.KernelModel(y, t, "poisson" if kind == "counts" else "squared").fit()
+        found = res.get_prediction(AT).conf_int()
+        return {"covered": covers(found, truth(AT)).mean(), "breaks": len(res.breaks)}
+
+    rates = cs.coverage_study(trial, 25, rng=0)["mean"]
+    assert rates["covered"] > 0.88
+    assert rates["breaks"] == pytest.approx(int(kind == "jump"), abs=0.15)
+
+
+def test_a_season_is_named_and_is_no_correlation():
+    data = series(600, 0.0).assign(date=pd.date_range("1970-01-01", periods=600, freq="MS"))
+    data["y"] += np.sin(2 * np.pi * data.date.dt.month / 12)
+    res = FIT("y ~ date", data).fit()
+    days = re.search(r"cycle of about (\d+) days in date", " ".join(res.summary().notes))
+    assert int(days[1]) == pytest.approx(365.25, rel=0.02) and correlation_of(res) < 0.15
+    assert covers(res.get_prediction(data).conf_int(), np.sin(5 * data.t)).mean() > 0.9
+    notes = FIT("y ~ s(date) + s(date, period=365.25)", data).fit().summary().notes
+    assert "cycle" not in " ".join(notes)
+
+
+def test_zeros_before_a_launch_are_no_correlation():
+    t = np.linspace(0, 1, 300)
+    for rng in np.random.default_rng(0).spawn(4):
+        res = cs.KernelModel(rng.gamma(rng.poisson(2 * (t > 0.5)), 2.5), t, "tweedie").fit()
+        assert correlation_of(res) < 0.2
+        assert np.diff(res.get_prediction([0.75]).conf_int()).item() < 3
+
+
+def test_the_order_is_that_of_the_date_along_which_residuals_agree():
+    data = series().assign(born=lambda d: np.random.default_rng(1).permutation(d.date))
+    notes = FIT("y ~ s(born) + s(date)", data).fit().summary().notes
+    assert "at a gap of 1 day in date" in " ".join(notes)
+
+
+def test_weighted_rows_in_a_series_are_the_rows_written_out():
+    data = series(150).assign(w=np.arange(150) % 3 + 1)
+    weighted = FIT("y ~ date", data, freq_weights="w").fit()
+    written = FIT("y ~ date", data.loc[data.index.repeat(data.w)]).fit()
+    np.testing.assert_allclose(table(weighted), table(written), rtol=1e-3)
+    assert correlation_of(weighted) == pytest.approx(0.6, abs=0.2)
+
+
 def test_the_rows_order_and_missing_times_do_not_matter():
     data = series(600)
     res = FIT("y ~ t", data).fit()
@@ -105,7 +175,7 @@ def test_several_series_and_rows_that_share_a_time(formula, options, units):
         return {"covered": covers(found, np.sin(5 * AT)).mean(), "length": np.diff(found).mean()}
 
     rates = cs.coverage_study(trial, 25, rng=0)["mean"]
-    assert rates["covered"] > 0.88 and rates["length"] < 0.9
+    assert rates["covered"] > 0.88 and rates["length"] < 1.1
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ class Bins:
     line: Array
     curve: Array
     shapes: Array
-    mixing: Array | None
+    mixing: Array | None = None
 
     def unwhitened(self, values: Array) -> Array:
         """(bins, k) values, in the response's units."""

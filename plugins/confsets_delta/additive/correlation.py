@@ -207,8 +207,13 @@ def suspicion(timeline: Timeline, curvature: Array, residuals: Array, edf: float
 
 def seasons(timeline: Timeline, curvature: Array, residuals: Array) -> Array:
     """The part of the residuals that is cycles, at each time."""
-    found = cycles(_noise(timeline, curvature, residuals), timeline.gaps)
+    found = cycles(_noise(timeline, curvature, residuals), timeline.gaps)[0]
     return np.asarray(found / np.sqrt(timeline.sums(curvature)))
+
+
+def period(timeline: Timeline, curvature: Array, residuals: Array) -> float:
+    """That of the residuals' longest cycle, in usual gaps; 0 if they have none."""
+    return max(cycles(_noise(timeline, curvature, residuals), timeline.gaps)[1], default=0.0)
 
 
 def looks_autoregressive(timeline: Timeline, curvature: Array, residuals: Array) -> bool:

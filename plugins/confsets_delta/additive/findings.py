@@ -1,4 +1,4 @@
-"""What a summary says of the breaks and the serial correlation that a fit found."""
+"""What a summary says of the breaks, the serial correlation and the cycles that a fit found."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,9 @@ import pandas as pd
 
 from confsets.core.design import Variable
 from confsets.report.summary import percent, show
+from confsets_delta.additive import correlation
 from confsets_delta.additive.breaks import REPORTED_LEVEL
+from confsets_delta.additive.selection import NOISELESS
 from confsets_delta.additive.tuning import Tuning
 from confsets_delta.noise.timeline import Timeline
 from confsets_delta.terms.irregular import Break
@@ -18,6 +20,7 @@ from confsets_delta.terms.structure import Structure
 BREAK_COLUMNS = ["term", "kind", "place", "lower", "upper", "size", "probability"]
 # An interval narrower than this share of its ends needs more than the usual four digits.
 FEW_DIGITS = 0.01
+UNITS = {unit: pd.Timedelta(f"1 {unit}") for unit in ("day", "hour", "minute", "second")}
 
 
 def found_breaks(rows: TermRows, structure: Structure) -> list[tuple[Any, ...]]:
@@ -58,16 +61,36 @@ def break_notes(found: list[tuple[Any, ...]]) -> list[str]:
     return notes
 
 
+def _span(timeline: Timeline, gaps: float = 1.0) -> str:
+    span = timeline.step * gaps
+    if not isinstance(span, pd.Timedelta):
+        return f"{span:.4g}"
+    unit = next((unit for unit in UNITS if span >= UNITS[unit]), "second")
+    count = f"{span / UNITS[unit]:.3g}"
+    return f"{float(count):g} {unit}" + "s" * (count != "1")
+
+
 def serial_notes(tuning: Tuning, timelines: Sequence[Timeline]) -> list[str]:
     if (serial := tuning.serial) is None:
         names = " or ".join(timeline.name for timeline in timelines)
         return [f"No serial correlation was found along {names}."] if timelines else []
-    step = serial.timeline.step
-    gap = str(step).removesuffix(" 00:00:00") if isinstance(step, pd.Timedelta) else f"{step:.4g}"
     note = (
         f"The noise has a serial correlation of {serial.correlation:.2f} at a gap of "
-        f"{gap.removeprefix('0 days ')} in {serial.timeline.name}"
+        f"{_span(serial.timeline)} in {serial.timeline.name}"
     )
     if serial.shared > 1:
         note += ", and the rows of one time share some of it"
     return [f"{note}. The fit and its intervals allow for that; time=False rules it out."]
+
+
+def cycle_notes(tuning: Tuning, timelines: Sequence[Timeline]) -> list[str]:
+    """A curve through many seasons is their trend, and the reader should know that."""
+    if not timelines or tuning.unexplained < NOISELESS:
+        return []
+    residuals = tuning.residuals()
+    return [
+        f"The response also has a cycle of about {_span(timeline, period)} in {timeline.name}. "
+        "The fit and its intervals are for the mean without it; a term s(..., period=...) adds it."
+        for timeline in timelines
+        if (period := correlation.period(timeline, tuning.curvature, residuals))
+    ]

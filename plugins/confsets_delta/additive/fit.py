@@ -95,6 +95,7 @@ class AdditiveFit(LossFit):
         self.target = _target(structure, plain)
         self.breaks = findings.found_breaks(rows, structure)
         self.notes = findings.break_notes(self.breaks) + findings.serial_notes(tuning, timelines)
+        self.notes += findings.cycle_notes(tuning, timelines)
         self.facts = tuning.loss.facts()
         self.checks = diagnostics.of_fit(optimum) + of_terms(tuning, structure)
         yield

@@ -38,10 +38,10 @@ def refine(
     """`named` says that the user asked for the timeline."""
     known: Known = {place: [] for place in structure.recipes}
     estimate = None
-    if timeline := timelines[0] if named else _suspect(tuning, timelines):
-        # A break passes for correlation, so that is measured beside the likeliest one.
-        if _try_breaks(tuning, structure, known) and not named:
-            timeline = _suspect(tuning, timelines)
+    timeline = timelines[0] if named else _suspect(tuning, timelines)
+    # A break passes for correlation, so that is measured beside the likeliest one.
+    if timeline and _try_breaks(tuning, structure, known) and not named:
+        timeline = _suspect(tuning, timelines)
     if timeline:
         seasons = correlation.seasons(timeline, tuning.curvature, tuning.residuals())
         estimate = partial(_estimate, tuning, timeline, seasons, named)
@@ -133,6 +133,8 @@ def _estimate(tuning: Tuning, timeline: Timeline, seasons: Array, named: bool) -
     """Estimate the correlation apart from the `seasons`, and tune under it."""
     within = correlation.within_times(timeline, tuning.curvature, tuning.residuals())
     pooled, known = tuning.pooled(timeline.place).without(seasons), tuning.serial
+    # Under a floor on the noise, residuals that are merely small would pass for predictable ones.
+    pooled = replace(pooled, normal=replace(pooled.normal, least_noise=0.0))
     tuning.serial = pooled.search(timeline, tuning.optimum.ridges, within, named)
     if known or tuning.serial:
         tuning.settle(tuning.rows)

@@ -15,14 +15,15 @@ PADDING = 8
 LEAST_FILLED = 0.5
 
 
-def cycles(noise: Array, gaps: Array) -> Array:
-    """The sum of the sinusoids that stand out from the periodogram of one series."""
+def cycles(noise: Array, gaps: Array) -> tuple[Array, list[float]]:
+    """The sum of the sinusoids that stand out from one series' periodogram, and their periods."""
     from scipy.fft import next_fast_len, rfft
     from scipy.ndimage import median_filter
 
     times, left = np.append(0, np.cumsum(gaps[1:])), noise.copy()
+    periods: list[float] = []
     if not times[-1] * LEAST_FILLED < len(times):  # as when there are several series
-        return noise - left
+        return noise - left, periods
     length = next_fast_len(int(PADDING * (times[-1] + 1)), real=True)
     for _ in range(MOST_CYCLES):
         power = abs(rfft(np.bincount(times.round().astype(np.intp), left), length)) ** 2
@@ -30,8 +31,9 @@ def cycles(noise: Array, gaps: Array) -> Array:
         power[: FEWEST_REPEATS * PADDING] = 0
         if not (peaks := power * (power > PEAK * usual)).any():
             break
-        phases = 2 * np.pi * peaks.argmax() / length * times.round()
+        periods.append(length / int(peaks.argmax()))
+        phases = 2 * np.pi / periods[-1] * times.round()
         waves = np.column_stack([np.cos(phases), np.sin(phases)])
         waves = np.hstack([waves, waves * (times / times[-1])[:, None]])  # its size may drift
         left -= waves @ np.linalg.lstsq(waves, left, rcond=None)[0]
-    return noise - left
+    return noise - left, periods
