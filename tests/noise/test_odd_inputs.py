@@ -83,6 +83,17 @@ def test_every_loss_converges(kind, family):
     assert np.isfinite(res.conf_int()).all(axis=None) and np.corrcoef(res.predict(), y)[0, 1] > 0.9
 
 
+@pytest.mark.parametrize("family", ["logistic", "smooth-hinge"])
+@pytest.mark.parametrize("inside", [(38, 41), (20, 21), (0, 20)])
+def test_labels_that_an_input_separates_converge(inside, family):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.integers(1, 42, 1000), "z": rng.integers(1, 5, 1000)})
+    y = data.x.between(*inside).to_numpy()
+    res = cs.KernelModel(y, data, family).fit()
+    assert np.isfinite(res.conf_int()).all(axis=None) and abs(res.predict()).max() < 300
+    assert np.mean((res.predict() > 0.5 * (family == "logistic")) == y) > 0.97
+
+
 def test_a_factor_of_two_levels_needs_no_formula():
     data = line().assign(z=lambda d: np.where(d.z > 0, "a", "b"))
     np.testing.assert_allclose(

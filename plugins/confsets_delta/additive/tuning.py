@@ -55,6 +55,8 @@ class Tuning(LeastSquares):
             self.curvature, apart = quadratic(loss, y, weights, self._left_out)
             # A fit that puts many rows on the corner would seem to leave no noise.
             self.least_noise = float(self.curvature @ (apart - self._left_out) ** 2 / weights.sum())
+            if loss.binary:  # as would separated labels; a wrong one has a slope of about 1
+                self.least_noise += 1 / float(self.curvature.sum())
             response = self.fitted - weights * loss.derivatives(y, self.fitted)[0] / self.curvature
         else:  # begin with least squares on the rough values
             middle = np.full(len(y), solver.middle(loss, y, weights))
