@@ -1,4 +1,5 @@
 import importlib.resources
+import inspect
 import os
 import pkgutil
 import subprocess
@@ -95,3 +96,21 @@ second.join()
 show()"""
     before, during, after = run(code, OPENBLAS_NUM_THREADS="2").split()
     assert during == "1" and after == before
+
+
+def test_help_can_show_every_public_signature():
+    public = [getattr(cs, name) for name in cs.__all__]
+    members = [m for c in public if inspect.isclass(c) for _, m in inspect.getmembers(c)]
+    shown = [str(inspect.signature(f)) for f in public + members if inspect.isfunction(f)]
+    assert any("Axes" in text for text in shown)
+
+
+def test_a_formula_may_use_the_callers_lazy_imports():
+    code = """
+lazy from scipy import special
+lazy from scipy.special import erf
+import pickle, confsets as cs
+data = {"x": [1, 2, 3, 4], "y": [2, 4, 6, 8]}
+res = cs.KernelModel.from_formula("y ~ special.erfinv(erf(x / 5))", data, kernel="linear").fit()
+print(pickle.loads(pickle.dumps(res)).predict({"x": [2.5]}).item())"""
+    assert float(run(code)) == pytest.approx(5)

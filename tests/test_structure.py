@@ -64,7 +64,7 @@ def foreign_privates(source):
 
 
 def test_the_core_is_small():
-    files = [*CORE.rglob("*.py"), *CORE.rglob("*.pyi")]
+    files = CORE.rglob("*.py")
     assert sum(len(path.read_bytes().splitlines()) for path in files) < MOST_CORE_LINES
 
 

@@ -105,7 +105,7 @@ class Inference:
     def covariance(self) -> Array:
         return np.asarray(self.root @ self.root.T + np.diag(self.independent + 0 * self.estimate))
 
-    def mapped(self, estimate: Array, jacobian: Array, names: Sequence[str]) -> "Inference":
+    def mapped(self, estimate: Array, jacobian: Array, names: Sequence[str]) -> Inference:
         """The delta method: inference for a function of the estimate."""
         root = jacobian @ self.root
         if np.any(self.independent):

@@ -1,6 +1,7 @@
 """Cholesky factors and square roots."""
 
 import numpy as np
+lazy from scipy.linalg.lapack import dpotrs, dtrtri
 
 from confsets.toolkit import Array
 
@@ -13,8 +14,6 @@ def cholesky(matrix: Array) -> Array | None:
 
 
 def solve_with(root: Array, right: Array) -> Array:
-    from scipy.linalg.lapack import dpotrs
-
     return np.asarray(dpotrs(root, right, lower=True)[0])
 
 
@@ -25,8 +24,6 @@ def inverse_from(root: Array) -> Array:
 
 
 def lower_inverse(root: Array) -> Array:
-    from scipy.linalg.lapack import dtrtri
-
     return np.asarray(dtrtri(root, lower=True)[0])
 
 

@@ -38,7 +38,7 @@ class Scale:
     null: float = 0.0
     pseudo_events: Array | float = 0.0
 
-    def at(self, offset: Array | float) -> "Scale":
+    def at(self, offset: Array | float) -> Scale:
         """The same for values with these offsets."""
         if not np.any(self.pseudo_events) or np.isfinite(self.forward(np.array([np.inf]))):
             return self
@@ -88,7 +88,7 @@ class Linearisation:
     trends: Sequence[int | Sequence[int]] | None = None
     sampled: float = 1.0
 
-    def checked(self, count: int, source: str) -> "Linearisation":
+    def checked(self, count: int, source: str) -> Linearisation:
         """A copy with float arrays and names, if it suits `count` coefficients."""
         value = np.atleast_1d(np.asarray(self.value, dtype=float))
         derivative = np.atleast_2d(np.asarray(self.derivative, dtype=float))
@@ -125,7 +125,7 @@ class Linearisation:
             checks.append(outside_the_data(self.points, box, has_prior))
         return checks
 
-    def mapped(self, matrix: Array) -> "Linearisation":
+    def mapped(self, matrix: Array) -> Linearisation:
         """The combinations `matrix @ value`, without names."""
         unseen, trends = self.unseen, self.trends
         if unseen is not None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.optimize import minimize_scalar
 
 from confsets.core.functional import Functional
 from confsets.toolkit import Array, one_thread
@@ -57,8 +58,6 @@ class LossFit(KernelFit):
         return gain / (null - least) if null > least else float("nan")
 
     def _loss_of_constant(self, problem: solver.Problem) -> float:
-        from scipy.optimize import minimize_scalar
-
         loss, y, weights = problem.loss, problem.y, problem.weights
         offset = np.zeros(len(y)) if problem.offset is None else problem.offset
         if loss.exponential_family and problem.offset is None:

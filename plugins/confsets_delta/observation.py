@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from scipy import stats
+lazy from scipy.special import ndtr, ndtri, stdtrit
 
 from confsets.core.sample import Sample
 from confsets.data.design import Coding
@@ -63,8 +65,6 @@ class Positive(Law):
         self.whole, self.zeros = not (y % 1).any(), not y.all()
 
     def _law(self, mean: Array, variance: Array) -> tuple[Any, Array | float]:
-        from scipy import stats
-
         events = mean**2 / variance
         if self.whole:
             excess = np.maximum(variance / mean - 1, np.finfo(float).eps ** 0.5)
@@ -77,8 +77,6 @@ class Positive(Law):
         return stats.gamma(mean**2 / (square - mean**2), scale=square / mean - mean), none
 
     def scores(self, y: Array, mean: Array, variance: Array) -> Array:
-        from scipy.special import ndtri
-
         law, none = self._law(mean, variance)
         upto = none + (1 - none) * law.cdf(y)
         below = law.cdf(y - 1) if self.whole else upto * (y > 0)
@@ -89,8 +87,6 @@ class Positive(Law):
         )
 
     def bounds(self, cuts: Array, mean: Array, variance: Array) -> Array:
-        from scipy.special import ndtr
-
         law, none = self._law(mean, variance)
         levels = ndtr(cuts.clip(-LARGEST_SCORE, LARGEST_SCORE))
         low, high, one_sided = (
@@ -209,8 +205,6 @@ class Observations:
 
     def _cuts(self, alpha: float) -> Array:
         """Past the sample's extremes, its tails go on as Student's do."""
-        from scipy.special import stdtrit
-
         levels = np.array([alpha / 2, 1 - alpha / 2, 1 - alpha])
         seen = levels.clip(self.levels[0], self.levels[-1])
         further = stdtrit(self.dof, levels) - stdtrit(self.dof, seen)

@@ -4,16 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from confsets.core import registry
 from confsets.core.functional import Functional
 from confsets.core.sample import Sample
 from confsets.data import columns, dates, tables
-from confsets.data.parameters import optional_alpha, read_alpha
+from confsets.data.parameters import FloatSeries, optional_alpha, read_alpha
 from confsets.errors import OptionError, choice, listed
 from confsets.report import plots
 from confsets.report.inverse import InverseSet, invert, left_open
@@ -36,10 +38,6 @@ from confsets_delta.sets.ellipsoid import Ellipsoid
 from confsets_delta.sets.prediction import KernelPrediction, Means, pointwise
 from confsets_delta.sets.wald import WaldSet
 from confsets_delta.specification import Specification
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 class KernelResults(Ellipsoid):
@@ -137,12 +135,12 @@ class KernelResults(Ellipsoid):
         return Tests("Tests of terms", table, term_report.METHOD, 0.0, self.level)
 
     @property
-    def fittedvalues(self) -> "pd.Series[float]":
+    def fittedvalues(self) -> FloatSeries:
         """The fitted mean at each row used, with its offset."""
         return pd.Series(self.predict(), self.model.row_labels())
 
     @property
-    def resid(self) -> "pd.Series[float]":
+    def resid(self) -> FloatSeries:
         """The response, or a row's share of successes, less `fittedvalues`."""
         return pd.Series(self.model.observed() - self.predict(), self.model.row_labels())
 
@@ -274,11 +272,11 @@ class KernelResults(Ellipsoid):
         )
         return Curve(self._set_of(curve.at(points)), curve.name, self._fit_origin, points)
 
-    def plot_terms(self) -> "Figure":
+    def plot_terms(self) -> Figure:
         """Draw each term that is a curve, a surface or a small factor."""
         return term_report.figure([self.term(name) for name in term_report.drawn(self._fit)])
 
-    def _grid(self, column: str | None, grid: Any) -> "pd.Index[Any]":
+    def _grid(self, column: str | None, grid: Any) -> pd.Index:
         variable = self._design.variables.get(column or "")
         if variable and variable.levels:
             values = np.array(variable.levels if grid is None else grid, dtype=object, ndmin=1)
@@ -289,7 +287,7 @@ class KernelResults(Ellipsoid):
                 given = tables.as_column(grid, "grid")
                 values = columns.as_numbers(dates.days(given, calendar) if calendar else given)
             values = self._design.variables[column].shown(values)
-        index: pd.Index[Any] = pd.Index(values, name=column)
+        index: pd.Index = pd.Index(values, name=column)
         return index
 
     def partial_dependence(self, column: str, grid: Any = None) -> Curve:
@@ -382,7 +380,7 @@ class KernelResults(Ellipsoid):
         calendar = self._design.variables[name].calendar
         return DatedInverse.of(found, calendar) if calendar else found
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """The fit and its bands for one input; otherwise a forest plot of the average slopes."""
         variables = list(self._design.variables.values())
         if len(variables) > 1 or not variables[0].span or np.ptp(variables[0].span) == 0:

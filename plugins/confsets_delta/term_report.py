@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import pyplot
+lazy from matplotlib.figure import Figure
 
 from confsets.core.design import Design
 from confsets.core.functional import Functional
@@ -19,9 +21,6 @@ from confsets_delta.functionals.base import shown
 from confsets_delta.functionals.terms import CentredDependence, OwnCurve
 from confsets_delta.sets.curves import Curve
 from confsets_delta.terms.inputs import Inputs
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 __all__ = ["JOINT", "METHOD", "TermCurve", "drawn", "figure", "left_out", "printed"]
 
@@ -125,10 +124,8 @@ def drawn(fit: KernelFit) -> list[str]:
     return found
 
 
-def figure(curves: Sequence[Curve]) -> "Figure":
+def figure(curves: Sequence[Curve]) -> Figure:
     """A panel for each curve, three to a row."""
-    from matplotlib import pyplot
-
     across = min(len(curves), 3)
     down = math.ceil(len(curves) / across)
     size = 3.8 * across, 3.0 * down

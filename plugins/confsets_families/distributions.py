@@ -1,6 +1,8 @@
 """Laws of a response, given its mean μ."""
 
 import numpy as np
+lazy from scipy.special import ndtri
+lazy from scipy.stats import poisson
 
 from confsets.core.family import Distribution
 from confsets.toolkit import Array
@@ -40,8 +42,6 @@ class Poisson(Distribution):
     canonical_link = links.Log()
 
     def draw(self, uniforms: Array, mean: Array) -> Array:
-        from scipy.stats import poisson
-
         return np.asarray(poisson.ppf(uniforms, mean).clip(0))
 
     def log_density(self, y: Array | float, mean: Array) -> Array:
@@ -60,8 +60,6 @@ class Normal(Distribution):
     canonical_link = links.Identity()
 
     def draw(self, uniforms: Array, mean: Array) -> Array:
-        from scipy.special import ndtri
-
         return np.asarray(mean + ndtri(uniforms))
 
     def log_density(self, y: Array | float, mean: Array) -> Array:

@@ -1,6 +1,7 @@
 """Links from an index η to a mean μ."""
 
 import numpy as np
+lazy from scipy.special import ndtr, ndtri
 
 from confsets.core.family import Link
 from confsets.toolkit import Array, expit
@@ -56,16 +57,12 @@ class Probit(Link):
     """μ = Φ(η), the normal distribution function."""
 
     def mean(self, index: Array) -> Array:
-        from scipy.special import ndtr
-
         return np.asarray(ndtr(index))
 
     def slope(self, index: Array) -> Array:
         return np.asarray(np.exp(-(np.clip(index, -30, 30) ** 2) / 2) / np.sqrt(2 * np.pi))
 
     def link(self, mean: Array) -> Array:
-        from scipy.special import ndtri
-
         return np.asarray(ndtri(mean))
 
 

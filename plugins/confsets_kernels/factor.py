@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.linalg.lapack import dpstrf, dtrtri
 
 from confsets.errors import PluginError
 from confsets.toolkit import Array, blocks
@@ -43,7 +44,7 @@ class Factor:
     @staticmethod
     def of(
         kernel: KernelMatrix, X: Array, diagonal: Array, tolerance: float, max_rank: int
-    ) -> "Factor":
+    ) -> Factor:
         """The factor on X; see `Kernel.factor`."""
         return _pivoted_cholesky(kernel, X, diagonal, tolerance, max_rank)
 
@@ -79,8 +80,6 @@ def times_lower(rows: Array, lower: Array) -> Array:
 
 def _inverse(root: Array) -> Array:
     """Of a lower triangle. Pivoting grades its columns, so this is as accurate as solving."""
-    from scipy.linalg.lapack import dtrtri
-
     return np.asarray(dtrtri(np.tril(root), lower=True)[0])
 
 
@@ -88,8 +87,6 @@ def _pivoted_cholesky(
     kernel: KernelMatrix, X: Array, diagonal: Array, tolerance: float, max_rank: int
 ) -> Factor:
     """Factor in rounds: LAPACK picks pivots among a block of rows, then all rows are updated."""
-    from scipy.linalg.lapack import dpstrf
-
     if not np.isfinite(diagonal).all():
         raise PluginError("The kernel overflows on these inputs. Use a larger bandwidth.")
     scale = float(np.abs(diagonal).max())

@@ -3,14 +3,13 @@
 from abc import abstractmethod
 
 import numpy as np
+lazy from scipy.spatial.distance import cdist
 
 from confsets.core.kernel import Kernel
 from confsets.toolkit import Array
 
 
 def _squared_distances(U: Array, V: Array) -> Array:
-    from scipy.spatial.distance import cdist
-
     return np.asarray(cdist(U, V, "sqeuclidean"))
 
 

@@ -43,7 +43,7 @@ class Candidate:
         """`trials`, or ones."""
         return np.ones(len(self.X)) if self.trials is None else self.trials
 
-    def on_rows(self, rows: Array) -> "Candidate":
+    def on_rows(self, rows: Array) -> Candidate:
         """The same θ at some of the rows, which may repeat."""
         offset, trials = (None if v is None else v[rows] for v in (self.offset, self.trials))
         return Candidate(self.theta, read_only(self.X[rows]), self.family, offset, trials)
@@ -82,13 +82,13 @@ class Candidate:
         index = self._like_theta(self.family.index(np.atleast_2d(self.theta), self.X))
         return index if self.offset is None else index + self.offset
 
-    def __getitem__(self, rows: int | slice | Array) -> "Candidate":
+    def __getitem__(self, rows: int | slice | Array) -> Candidate:
         """Some of a stack's candidates."""
         part = Candidate(self.theta[rows], self.X, self.family, self.offset, self.trials)
         vars(part)["prob"] = self.prob[rows]
         return part
 
-    def stacked(self) -> "Candidate":
+    def stacked(self) -> Candidate:
         """A single candidate as a stack of one."""
         return self[np.newaxis]  # type: ignore[index]
 

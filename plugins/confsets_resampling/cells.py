@@ -27,7 +27,7 @@ class Cells:
     def shares(self) -> Array:
         return np.asarray(self.events / self.trials)
 
-    def pooled(self, places: Array) -> "Cells":
+    def pooled(self, places: Array) -> Cells:
         """One cell for each place, from 0 up. Rows that share a place must have equal inputs."""
         model = self.model.on_rows(np.unique(places, return_index=True)[1])
         trials, events = (np.bincount(places, counts) for counts in (self.trials, self.events))

@@ -4,6 +4,7 @@ import copy
 from dataclasses import replace
 
 import numpy as np
+lazy from joblib import hash as fingerprint
 
 from confsets.conformance import checking, require, require_close, require_derivative, require_shape
 from confsets.core import registry
@@ -31,8 +32,6 @@ def check_ranker(ranker: Ranker) -> None:
     --------
     >>> cs.testing.check_ranker(cs.ranker("knn"))
     """
-    from joblib import hash as fingerprint
-
     with checking(ranker, Ranker):
         rng = np.random.default_rng(0)
         X = np.column_stack([np.ones(300), rng.uniform(-2, 2, 300)])

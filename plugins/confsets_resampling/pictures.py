@@ -1,9 +1,13 @@
 """Pictures of an exact region, in the space of parameters and of curves."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.collections import LineCollection
+lazy from matplotlib.colors import Normalize
+lazy from scipy.special import chdtri
 
 from confsets.errors import OptionError
 from confsets.report import plots
@@ -12,16 +16,12 @@ from confsets.toolkit import Array
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.specification import Specification
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-
 MOST_CURVES = 1500
 
 
 def rank_map(
-    rank_set: RankSet, grid: Mapping[str, Array], ranks: Array, inside: Array, ax: "Axes | None"
-) -> "Axes":
+    rank_set: RankSet, grid: Mapping[str, Array], ranks: Array, inside: Array, ax: Axes | None
+) -> Axes:
     varied = [name for name, axis in grid.items() if len(axis) > 1]
     if len(varied) not in (1, 2):
         raise OptionError(f"A rank map needs one or two parameters that vary, not {len(varied)}.")
@@ -50,12 +50,8 @@ def rank_map(
     return ax
 
 
-def _wald_slice(
-    rank_set: RankSet, grid: Mapping[str, Array], varied: list[str], ax: "Axes"
-) -> None:
+def _wald_slice(rank_set: RankSet, grid: Mapping[str, Array], varied: list[str], ax: Axes) -> None:
     """The Wald ellipsoid, cut where the grid holds the other parameters."""
-    from scipy.special import chdtri
-
     estimate, names = rank_set.region.estimate, rank_set.names
     if estimate.separation or not estimate.converged or estimate.on_edge:
         return
@@ -79,10 +75,8 @@ def candidate_curves(
     ranks: Array,
     inside: Array,
     along: str | None,
-    ax: "Axes | None",
-) -> "Axes":
-    from matplotlib.collections import LineCollection
-
+    ax: Axes | None,
+) -> Axes:
     name, span = model.sample.design.numeric(along)
     x = np.linspace(*span, 200)
     X = model.inputs(model.sample.design.along(name, x))
@@ -106,6 +100,4 @@ def candidate_curves(
 
 def _rank_colours(m: int) -> dict[str, Any]:
     """Darker is a lower rank, as in the thesis."""
-    from matplotlib.colors import Normalize
-
     return {"cmap": "viridis", "norm": Normalize(1, m)}

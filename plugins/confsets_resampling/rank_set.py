@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
+lazy from scipy.special import ndtri
 
 from confsets import parallel
 from confsets.core.check import Check
@@ -143,8 +144,6 @@ class RankSet(ConfidenceSet):
 
     @cached_property
     def checks(self) -> Sequence[Check]:  # type: ignore[override]
-        from scipy.special import ndtri
-
         estimate, need = self.region.estimate, self.critical_count(None)
         half = ndtri((1 + self.level) / 2) * estimate.errors
         wald = estimate.finite[:, None] + np.outer(half, [-1, 1])

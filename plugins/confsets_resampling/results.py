@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from confsets.core import registry
-from confsets.data.parameters import Vector, optional_alpha, read_values
+from confsets.data.parameters import FloatSeries, Vector, optional_alpha, read_values
 from confsets.errors import OptionError
 from confsets.report import plots
 from confsets.report.inverse import InverseSet
@@ -22,9 +23,6 @@ from confsets_resampling.profile.firth import firth
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.scan import Scan
 from confsets_resampling.specification import Specification
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class ExactResults(Results):
@@ -73,7 +71,7 @@ class ExactResults(Results):
         super().__init__(rank_set, "Exact binary regression", origin, model.terms)
 
     @property
-    def firth_params(self) -> "pd.Series[float]":
+    def firth_params(self) -> FloatSeries:
         """Firth's estimate, which maximises the likelihood times Jeffreys' prior and is finite."""
         if not self.model.family.saturates:
             raise OptionError(
@@ -82,12 +80,12 @@ class ExactResults(Results):
         return self.labelled(firth(self.model.cells, self._region.estimate))
 
     @property
-    def bse(self) -> "pd.Series[float]":
+    def bse(self) -> FloatSeries:
         """Wald standard errors, for comparison. The intervals do not use them."""
         return self.labelled(self._region.estimate.errors)
 
     @property
-    def tvalues(self) -> "pd.Series[float]":
+    def tvalues(self) -> FloatSeries:
         """`params / bse`, for comparison. The p-values do not use them."""
         return self.params / self.bse
 
@@ -173,7 +171,7 @@ class ExactResults(Results):
         notes.insert(len(self.origin.notes), error.meaning)
         return replace(summary, notes=notes, other_tables=others)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """The rank map for two parameters; otherwise a forest plot."""
         bounds = (
             self._rank_set.bounds(None, True)
@@ -188,11 +186,11 @@ class ExactResults(Results):
 
     def plot_curve(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         along: str | None = None,
         at: Mapping[str, Any] | None = None,
         offset: float | None = None,
-    ) -> "Axes":
+    ) -> Axes:
         """P(Y=1 | x) along one column, with both bands. The arguments are as in `inverse`."""
         design = self.model.sample.design
         name, span = design.numeric(along)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from confsets import limits
 from confsets.data.parameters import read_values, require_names
@@ -14,9 +15,6 @@ from confsets.toolkit import Array
 from confsets_resampling import pictures
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.specification import Specification
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def _snake(axes: list[Array]) -> Array:
@@ -78,11 +76,11 @@ class Scan:
         thetas = pd.DataFrame(self._thetas(list(self.grid)), columns=list(self.grid))
         return pd.concat([thetas, ranks, pd.Series(self.inside.ravel(), name="inside")], axis=1)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """The rank map, with the region's outline and the Wald ellipse."""
         return pictures.rank_map(self._rank_set, self.grid, self.ranks, self.inside, ax)
 
-    def plot_models(self, ax: "Axes | None" = None, along: str | None = None) -> "Axes":
+    def plot_models(self, ax: Axes | None = None, along: str | None = None) -> Axes:
         """The candidates' curves P(Y=1 | x) along a column, coloured by rank."""
         thetas = self._thetas(self._model.exog_names)
         return pictures.candidate_curves(

@@ -4,27 +4,119 @@
 functionals of a kernel fit, and `calibration_test` tests predicted probabilities.
 """
 
-import ast
-from importlib import import_module
-from pathlib import Path
+# Each name loads at first use, since pandas alone takes a third of a second to import.
+lazy import confsets.testing as testing
+lazy import confsets.toolkit as toolkit
+lazy from confsets.core.check import Check
+lazy from confsets.core.design import Effect
+lazy from confsets.core.family import Distribution, Link
+lazy from confsets.core.functional import Functional
+lazy from confsets.core.hookspecs import hookimpl
+lazy from confsets.core.kernel import Kernel
+lazy from confsets.core.ranker import Ranker
+lazy from confsets.core.registry import family, functional, kernel, plugins, ranker, register
+lazy from confsets.core.sample import Sample
+lazy from confsets.errors import (
+    ConfsetsError,
+    ConvergenceError,
+    DataError,
+    LimitError,
+    OptionError,
+    PluginError,
+    PluginWarning,
+)
+lazy from confsets.report.inverse import InverseSet
+lazy from confsets.report.prediction import Prediction
+lazy from confsets.report.results import Results
+lazy from confsets.report.summary import Summary
+lazy from confsets.report.tests import Tests
+lazy from confsets.testing.coverage import coverage_study
+lazy from confsets_delta.family import KernelFamily, KernelFit
+lazy from confsets_delta.fitted.averages import Reading
+lazy from confsets_delta.fitted.function import FittedFunction
+lazy from confsets_delta.inference import DegreesOfFreedom, Inference
+lazy from confsets_delta.linearisation import Linearisation, Scale
+lazy from confsets_delta.model import KernelModel
+lazy from confsets_delta.options import FitOptions
+lazy from confsets_delta.results import KernelResults
+lazy from confsets_delta.sets.curves import Curve
+lazy from confsets_delta.sets.ellipsoid import Ellipsoid
+lazy from confsets_delta.sets.prediction import KernelPrediction
+lazy from confsets_kernels.combined import Product, Sum
+lazy from confsets_kernels.factor import Factor
+lazy from confsets_resampling.calibration.exact_test import CalibrationResults, calibration_test
+lazy from confsets_resampling.candidate import Candidate
+lazy from confsets_resampling.families.base import IndexFamily, ParametricFamily
+lazy from confsets_resampling.model import ExactModel
+lazy from confsets_resampling.prediction import ExactPrediction
+lazy from confsets_resampling.rankers.base import (
+    LinearRanker,
+    QuadraticRanker,
+    ResidualRanker,
+    StreamingRanker,
+)
+lazy from confsets_resampling.results import ExactResults
+lazy from confsets_resampling.scan import Scan
 
-# __init__.pyi says where each public name lives. Each loads at first use, since pandas alone takes
-# a third of a second to import.
-_HOMES = {
-    alias.name: statement.module
-    for statement in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
-    if isinstance(statement, ast.ImportFrom)
-    for alias in statement.names
-}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = _HOMES[name]
-    return getattr(import_module(home), name) if home else import_module(f"{__name__}.{name}")
-
-
-def __dir__() -> list[str]:
-    return sorted(_HOMES)
+__all__ = [
+    "CalibrationResults",
+    "Candidate",
+    "Check",
+    "ConfsetsError",
+    "ConvergenceError",
+    "Curve",
+    "DataError",
+    "DegreesOfFreedom",
+    "Distribution",
+    "Effect",
+    "Ellipsoid",
+    "ExactModel",
+    "ExactPrediction",
+    "ExactResults",
+    "Factor",
+    "FitOptions",
+    "FittedFunction",
+    "Functional",
+    "IndexFamily",
+    "Inference",
+    "InverseSet",
+    "Kernel",
+    "KernelFamily",
+    "KernelFit",
+    "KernelModel",
+    "KernelPrediction",
+    "KernelResults",
+    "LimitError",
+    "LinearRanker",
+    "Linearisation",
+    "Link",
+    "OptionError",
+    "ParametricFamily",
+    "PluginError",
+    "PluginWarning",
+    "Prediction",
+    "Product",
+    "QuadraticRanker",
+    "Ranker",
+    "Reading",
+    "ResidualRanker",
+    "Results",
+    "Sample",
+    "Scale",
+    "Scan",
+    "StreamingRanker",
+    "Sum",
+    "Summary",
+    "Tests",
+    "calibration_test",
+    "coverage_study",
+    "family",
+    "functional",
+    "hookimpl",
+    "kernel",
+    "plugins",
+    "ranker",
+    "register",
+    "testing",
+    "toolkit",
+]

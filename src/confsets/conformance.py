@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+lazy from joblib import wrap_non_picklable_objects
 
 from confsets.toolkit import Array
 
@@ -18,8 +19,6 @@ def require(holds: object, fault: str) -> None:
 @contextmanager
 def checking(plugin: object, base: Any) -> Iterator[None]:
     """Check what every plugin needs, and put the plugin's name on any failure inside."""
-    from joblib import wrap_non_picklable_objects
-
     require(isinstance(plugin, base), f"Expected an instance of the base class; got {plugin!r}.")
     name = type(plugin).__name__
     try:

@@ -7,10 +7,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
 from numbers import Real
 from time import monotonic
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import numba
+lazy from threadpoolctl import ThreadpoolController
+lazy from tqdm.auto import tqdm
 
 from confsets.errors import OptionError, choice, listed
 from confsets.limits import enforce
@@ -30,13 +33,11 @@ __all__ = [
 ]
 
 Array = NDArray[Any]
-T = TypeVar("T")
-P = ParamSpec("P")
 # What numba raises on a full disk, and on a damaged file in its cache.
 CACHE_FAULTS = (OSError, EOFError, pickle.UnpicklingError)
 
 
-def compiled(function: Callable[P, T]) -> Callable[P, T]:
+def compiled[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Compile a loop with numba at its first call, and keep the result on disk.
 
     Sums may be reordered, but alike on every call. Such a function cannot call another.
@@ -44,8 +45,6 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
 
     @cache
     def build(on_disk: bool) -> Any:
-        import numba
-
         options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
         try:
             return numba.njit(cache=on_disk, **options)(function)
@@ -78,7 +77,6 @@ def read_only(values: Array) -> Array:
 @cache
 def _thread_pools() -> Any:
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
-    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
@@ -100,7 +98,7 @@ def one_thread(small: bool = True) -> Iterator[None]:
         yield
 
 
-def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+def progress[T](items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Iterate, with a bar after two seconds on a terminal or in a notebook, and none in a log."""
     start = monotonic()
     remaining = iter(items)
@@ -109,8 +107,6 @@ def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterat
     for done, item in enumerate(remaining, start=1):
         yield item
         if monotonic() - start > 2 and done != total:
-            from tqdm.auto import tqdm
-
             yield from tqdm(remaining, label, total, initial=done, leave=False, disable=None)
 
 

@@ -61,7 +61,7 @@ def rust(model, data):
 
     try:
         return seconds(work)
-    except (ValueError, RuntimeError):  # it fails on some tables
+    except ValueError, RuntimeError:  # it fails on some tables
         return np.nan
 
 

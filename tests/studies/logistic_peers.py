@@ -119,7 +119,7 @@ def _solved(work):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return np.array(work())
-    except (ValueError, np.linalg.LinAlgError):  # one class only, or a singular information
+    except ValueError, np.linalg.LinAlgError:  # one class only, or a singular information
         return np.full(3, np.nan)
 
 

@@ -69,7 +69,7 @@ class Posterior:
     broken_ridge: float
 
     @classmethod
-    def of(cls, bins: Bins, fixed: Array, prior: Array, scale: Scale) -> "Posterior":
+    def of(cls, bins: Bins, fixed: Array, prior: Array, scale: Scale) -> Posterior:
         """`fixed` are the unpenalised columns, and `prior` sums to 1 over the shapes."""
         basis, tiny = np.linalg.qr(fixed)[0], np.finfo(float).tiny
         z, curve, shapes = (

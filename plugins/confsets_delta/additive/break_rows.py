@@ -88,7 +88,7 @@ class CurveRows:
     precisions: Array
     frequencies: Array
     first_bins: Array
-    series: "Series | None"
+    series: Series | None
 
     @classmethod
     def of(
@@ -97,7 +97,7 @@ class CurveRows:
         spread: Spread,
         known: list[Break],
         tuning: Tuning,
-    ) -> "CurveRows | None":
+    ) -> CurveRows | None:
         """`known` are the breaks that the fit has for it now. None if it has too few values."""
         assert tuning.coef is not None
         rows, column, fence = tuning.rows, smooth.coordinates.columns[0], spread.fence

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.interpolate import CubicSpline
+lazy from scipy.special import chdtri
 
 from confsets.toolkit import Array, expit
 from confsets_delta.additive.reml import Normal, REMLOptimum
@@ -56,7 +58,7 @@ class Pooled:
         cells: Array,
         curvature: Array,
         weighted: Array,
-    ) -> "Pooled":
+    ) -> Pooled:
         sizes = np.bincount(cells, curvature)
         sums = np.c_[rows.products.group_sums(cells, curvature), np.bincount(cells, weighted)]
         return cls(normal, solve, sizes, sums / np.sqrt(sizes)[:, None])
@@ -92,7 +94,7 @@ class Pooled:
             pooled = replace(self, normal=replace(self.normal, count=count))
         return pooled._optimum(serial.innovations(self.sums), serial.variances, start)
 
-    def without(self, means: Array) -> "Pooled":
+    def without(self, means: Array) -> Pooled:
         """With these taken off the responses in each cell."""
         taken, sums = means * np.sqrt(self.sizes), self.sums.copy()
         sums[:, -1] -= taken
@@ -121,7 +123,7 @@ class Pooled:
             best = found
         return best.mean(1.0 if best.serial.nugget else float(probability))
 
-    def _profile(self, serial: Serial, start: Array, within: float, first: int = 0) -> "Profile":
+    def _profile(self, serial: Serial, start: Array, within: float, first: int = 0) -> Profile:
         """Along θ, from this step on."""
         deviances, ratios, ridges, tied = [], [], [], serial.timeline.tied
         shared = 1.0
@@ -166,8 +168,6 @@ class Profile:
     @cached_property
     def _posterior(self) -> tuple[Array, Array, float]:
         """A grid of θ, its prior times its likelihood, and the deviance at which that is 1."""
-        from scipy.interpolate import CubicSpline
-
         thetas = STEP * np.linspace(self.steps[0], self.steps[-1], FINE_POINTS)
         profile = CubicSpline(STEP * self.steps, self.deviances)(thetas)
         prior = np.gradient(np.tanh(thetas / 2))
@@ -218,8 +218,6 @@ def period(timeline: Timeline, curvature: Array, residuals: Array) -> float:
 
 def looks_autoregressive(timeline: Timeline, curvature: Array, residuals: Array) -> bool:
     """Whether the residuals' innovations pass Box and Pierce's test, as a missed curve's do not."""
-    from scipy.special import chdtri
-
     noise = _noise(timeline, curvature, residuals)
     new = noise[1:] - noise[:-1] * (noise[1:] @ noise[:-1]) / (noise @ noise or 1.0)
     sums = np.array([new[lag:] @ new[:-lag] for lag in range(1, LAGS + 1)])

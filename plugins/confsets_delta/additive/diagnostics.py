@@ -1,6 +1,7 @@
 """The checks on a sum of terms."""
 
 import numpy as np
+lazy from scipy.linalg import solve_triangular
 
 from confsets.core.check import Check, verdict
 from confsets.errors import listed
@@ -96,8 +97,6 @@ def of_terms(tuning: Tuning, structure: Structure) -> list[Check]:
 
 def _aliased(tuning: Tuning) -> list[int]:
     """The blocks with a slope, or a difference between levels, that only the faint ridge fixes."""
-    from scipy.linalg import solve_triangular
-
     rows, found = tuning.rows, []
     main = [
         b

@@ -29,7 +29,7 @@ class PseudoEvents:
     rate: float = 0.0
     event: float = 0.0
 
-    def added(self, influence: Array, edf: float, dispersion: float | None) -> "PseudoEvents":
+    def added(self, influence: Array, edf: float, dispersion: float | None) -> PseudoEvents:
         """For curves with `edf` in all, and counts with this `dispersion`, if they are counts.
 
         `influence` is how far one unit of a row's response moves its own fit, before the link.

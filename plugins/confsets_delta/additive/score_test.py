@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.special import fdtrc
 
 from confsets.toolkit import Array
 from confsets_delta.covariance.freedom import Units
@@ -73,8 +74,6 @@ class System:
 
     def pvalue(self, components: Array, others: Array) -> float:
         """Σz² over its expectation, as an F with both degrees of freedom by Satterthwaite."""
-        from scipy.special import fdtrc
-
         known = components[:, others] * np.sqrt(self.pull[others])
         covariance = components @ self.meat @ components.T + known @ known.T
         total, statistic = np.trace(covariance), ((components @ self.pulls) ** 2).sum()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy.linalg.blas import dtrsm
 
 from confsets.toolkit import Array, progress
 from confsets_delta.covariance.estimator import CovarianceEstimator, Meat, Optimum, Scores
@@ -47,8 +48,6 @@ class CR0(CovarianceEstimator):
         return score
 
     def meat(self, optimum: Optimum) -> Meat:
-        from scipy.linalg.blas import dtrsm
-
         function, solution = optimum.function, optimum.solution
         X, weights, groups = function.sample.X, function.weights, function.sample.groups
         assert groups is not None

@@ -1,6 +1,7 @@
 """Each row's contribution to the sandwich, corrected for its pull on its own fit."""
 
 import numpy as np
+lazy from scipy.spatial.distance import cdist
 
 from confsets.toolkit import Array, blocks
 from confsets_delta.covariance.freedom import variance_shape
@@ -102,8 +103,6 @@ def _undiluted(
 
 def _local_means(at: Array, X: Array, weights: Array, values: Array) -> Array:
     """Means in a window that holds about `NEIGHBOURS` rows, counted with their weights."""
-    from scipy.spatial.distance import cdist
-
     means, count = np.empty(len(at)), min(NEIGHBOURS, len(X))
     for part in blocks(len(at), len(X)):
         squared = cdist(at[part], X, "sqeuclidean")

@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from confsets.toolkit import Array, compiled, read_only
 from confsets_delta.design.rows import Features, Rows
@@ -58,8 +59,6 @@ class Lattice:
 
     def pairs(self, weights: Array) -> Any:
         """The sparse matrix of the weight that each pair of nodes shares."""
-        from scipy.sparse import csr_array
-
         shares = (PAIRS @ self._moments(weights, 7) @ PAIRS.T).reshape(*self.cells, 4, 4, 4, 4)
         # For each node, the weight that it shares with each of its 7 by 7 neighbours.
         band = np.zeros((*self.shape, 7, 7))

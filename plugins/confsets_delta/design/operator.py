@@ -26,11 +26,11 @@ class RowOperator(ABC):
     """Φ, the features at some rows."""
 
     @abstractmethod
-    def at(self, X: Array) -> "RowOperator":
+    def at(self, X: Array) -> RowOperator:
         """The same features at other rows."""
 
     @abstractmethod
-    def holding(self, held: Mapping[int, float]) -> "RowOperator":
+    def holding(self, held: Mapping[int, float]) -> RowOperator:
         """The same rows with some input columns set to given values."""
 
     @abstractmethod
@@ -50,7 +50,7 @@ class RowOperator(ABC):
         Features with no gradient take differences over `steps`.
         """
 
-    def across_breaks(self, column: int) -> Iterator[tuple["RowOperator", Array]]:
+    def across_breaks(self, column: int) -> Iterator[tuple[RowOperator, Array]]:
         """If `slopes` leaves breaks out: the features with those moved each way, and by what."""
         yield from ()
 

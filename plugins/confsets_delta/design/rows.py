@@ -90,7 +90,7 @@ class Rows(FitRows):
         twin.cache = None
         return twin
 
-    def at(self, X: Array) -> "Rows":
+    def at(self, X: Array) -> Rows:
         return Rows(self.features, X)
 
     def holding(self, held: Mapping[int, float]) -> Self:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from confsets.errors import OptionError
 from confsets.toolkit import Array, blocks
@@ -49,8 +50,6 @@ def weighted_sum(fit: Evaluator, X: Array, values: Any, slopes: Any) -> Linearis
 
     The unseen part needs weights on f alone, so there a slope is a central difference.
     """
-    from scipy import sparse
-
     q, d = X.shape
     features = fit.features(X)
     index = features @ fit.coef
@@ -88,8 +87,6 @@ def weighted_sum(fit: Evaluator, X: Array, values: Any, slopes: Any) -> Linearis
 
 def _read_weights(given: Any, shape: tuple[int, ...], what: str) -> Any:
     """Weights as a sparse matrix, with one row a sum and the other axes flattened."""
-    from scipy import sparse
-
     size = math.prod(shape)
     if not sparse.issparse(given):
         given = np.array(given, dtype=float, ndmin=len(shape) + 1)

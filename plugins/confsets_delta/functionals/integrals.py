@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.stats.qmc import Sobol
 
 from confsets.errors import OptionError
 from confsets.toolkit import Array
@@ -19,8 +20,6 @@ COARSE_NODES = 2**9
 def _unit_rule(d: int, nodes: int) -> tuple[Array, Array]:
     """Gauss-Legendre panels on the unit cube, or Sobol' points in more than four dimensions."""
     if d > 4:
-        from scipy.stats.qmc import Sobol
-
         return Sobol(d, scramble=False).random(nodes) + 0.5 / nodes, np.full(nodes, 1 / nodes)
     each = min(round(nodes ** (1 / d)), 2048)
     panels = max(each // 16, 1)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import eye_array
 
 from confsets.errors import OptionError, choice
 from confsets_delta.fitted.function import FittedFunction
@@ -30,8 +31,6 @@ class Gradient(OnScale):
         self.at, self.along = at, along
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
-        from scipy.sparse import eye_array
-
         inputs = {t.name: t.columns[0] for t in fit.sample.design.terms if not t.categorical}
         if not inputs:
             raise OptionError("A gradient needs a numeric input; use a contrast for levels.")

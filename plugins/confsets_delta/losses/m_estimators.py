@@ -5,6 +5,7 @@ from abc import abstractmethod
 from typing import Self
 
 import numpy as np
+lazy from scipy.special import ndtri
 
 from confsets.toolkit import Array, expit, number
 from confsets_delta.losses.base import Loss, require_both_labels
@@ -153,8 +154,6 @@ class SmoothPinball(Rounded):
 
     def noise_at_corner(self, residuals: Array, weights: Array) -> float:
         """The deviation of a normal that is as dense at the quantile. Quiet rows dominate it."""
-        from scipy.special import ndtri
-
         levels = self.quantile + np.array([-0.5, 0.5]) * min(self.quantile, 1 - self.quantile)
         span = np.quantile(residuals, levels, weights=weights, method="inverted_cdf")
         return float(np.ptp(span) / np.ptp(ndtri(levels)))

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from typing import Self
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from confsets.errors import DataError, listed
 from confsets.toolkit import Array, number
@@ -62,8 +63,6 @@ class NegativeBinomial(LogLinked):
 
     def suited(self, y: Array, fitted: Array, weights: Array, free: Array | float) -> Self:
         """The α at which Pearson's statistic is its degrees of freedom."""
-        from scipy.optimize import brentq
-
         if not self.adapts:
             return self
         mean, dof = self.mean(fitted) + np.finfo(float).tiny, (weights * free).sum()

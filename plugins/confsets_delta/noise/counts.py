@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.special import chdtrc
 
 from confsets.core.sample import Sample
 from confsets.toolkit import Array
@@ -37,8 +38,6 @@ def as_means(sample: Sample) -> Sample:
 
 def pearson(sample: Sample, scores: Array, curvatures: Array, edf: float) -> tuple[float, float]:
     """Pearson's statistic over its degrees of freedom, for rows of counts; and its p-value."""
-    from scipy.special import chdtrc
-
     row = success_shares(sample)[1]
     gaps, variances = (np.bincount(row, sample.frequencies * v) for v in (scores, curvatures))
     statistic = (gaps**2 / (variances + np.finfo(float).eps ** 0.5)).sum()

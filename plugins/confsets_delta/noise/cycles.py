@@ -1,6 +1,8 @@
 """Cycles in a series, such as its seasons. They are part of the mean, but pass for correlation."""
 
 import numpy as np
+lazy from scipy.fft import next_fast_len, rfft
+lazy from scipy.ndimage import median_filter
 
 from confsets.toolkit import Array
 
@@ -17,9 +19,6 @@ LEAST_FILLED = 0.5
 
 def cycles(noise: Array, gaps: Array) -> tuple[Array, list[float]]:
     """The sum of the sinusoids that stand out from one series' periodogram, and their periods."""
-    from scipy.fft import next_fast_len, rfft
-    from scipy.ndimage import median_filter
-
     times, left = np.append(0, np.cumsum(gaps[1:])), noise.copy()
     periods: list[float] = []
     if not times[-1] * LEAST_FILLED < len(times):  # as when there are several series

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.linalg import cholesky_banded
+lazy from scipy.linalg.lapack import dtbtrs
+lazy from scipy.ndimage import convolve1d
 
 from confsets.toolkit import Array
 from confsets_delta.noise.timeline import Timeline
@@ -15,8 +18,6 @@ LEAST_NEW = np.finfo(float).eps ** 0.5
 
 def unevenness(sizes: Array) -> Array:
     """Each time's weight over its neighbours'."""
-    from scipy.ndimage import convolve1d
-
     return np.asarray(sizes / convolve1d(sizes, np.full(NEIGHBOURS, 1 / NEIGHBOURS)))
 
 
@@ -64,8 +65,6 @@ class Serial:
     @cached_property
     def _root(self) -> tuple[Array, Array]:
         """D leaves a tridiagonal covariance, LVLᵀ. These are the bands of L, and V's diagonal."""
-        from scipy.linalg import cholesky_banded
-
         below, white = self._carried[1], self.nugget / self._scales[:, 0] ** 2
         new = np.maximum(1 - np.roll(below, 1) ** 2, LEAST_NEW)
         diagonal = (1 - self.nugget) * new + white + np.roll(below**2 * white, 1)
@@ -95,6 +94,4 @@ def _times(bands: Array, values: Array) -> Array:
 
 
 def _solve(bands: Array, values: Array, transpose: str) -> Array:
-    from scipy.linalg.lapack import dtbtrs
-
     return np.asarray(dtbtrs(bands, values, uplo="L", trans=transpose, diag="U")[0])

@@ -45,7 +45,7 @@ class Timeline:
     tied: bool
 
     @classmethod
-    def of(cls, given: Times, groups: Array | None, nobs: int) -> "Timeline":
+    def of(cls, given: Times, groups: Array | None, nobs: int) -> Timeline:
         times = given.values
         series = np.zeros(len(times)) if groups is None else groups
         firsts, place = distinct(np.column_stack([series, times]))

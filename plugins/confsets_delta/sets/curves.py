@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from confsets.report import plots
 from confsets.report.results import Origin
@@ -13,9 +14,6 @@ from confsets.report.summary import show
 from confsets_delta.sets.ellipsoid import Ellipsoid
 from confsets_delta.sets.prediction import KernelPrediction
 from confsets_delta.sets.wald import WaldSet
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Curve(Ellipsoid):
@@ -53,7 +51,7 @@ class Curve(Ellipsoid):
         """The curve, its error and its interval at each point of the grid."""
         return self._prediction.summary_frame(alpha, simultaneous)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """The curve with its pointwise and simultaneous bands; for two inputs, its contours."""
         if self.grid.nlevels == 2 and all(
             map(pd.api.types.is_float_dtype, self.grid.to_frame().dtypes)
@@ -71,7 +69,7 @@ class Curve(Ellipsoid):
             ax.set_title(plots.plain(f"at {self._caption}"), fontsize="small", wrap=True)
         return ax
 
-    def _contours(self, ax: "Axes | None") -> "Axes":
+    def _contours(self, ax: Axes | None) -> Axes:
         ax = plots.canvas(ax, *self.grid.names)
         table = pd.Series(self.params.to_numpy(), self.grid).unstack().T
         ax.clabel(

@@ -13,7 +13,7 @@ class DatedInverse(InverseSet):
     """An `InverseSet` of dates or durations. An open side is the first or last that pandas has."""
 
     @classmethod
-    def of(cls, days: InverseSet, calendar: Calendar) -> "DatedInverse":
+    def of(cls, days: InverseSet, calendar: Calendar) -> DatedInverse:
         def shown(values: tuple[float, ...]) -> Any:
             return tuple(
                 calendar.shown(v) if np.isfinite(v) else _end(calendar, v > 0) for v in values

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
+from confsets.data.parameters import FloatSeries
 from confsets.errors import OptionError
 from confsets.report import plots
 from confsets.report.results import Origin, Results
@@ -14,9 +16,6 @@ from confsets.report.summary import Summary, percent
 from confsets.toolkit import Array
 from confsets_delta.sets import quantiles
 from confsets_delta.sets.wald import WaldSet
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Ellipsoid(Results):
@@ -41,12 +40,12 @@ class Ellipsoid(Results):
         self._wald_set, self._origin = wald_set, origin
 
     @property
-    def bse(self) -> "pd.Series[float]":
+    def bse(self) -> FloatSeries:
         """The standard errors."""
         return self.labelled(self._wald_set.errors)
 
     @property
-    def tvalues(self) -> "pd.Series[float]":
+    def tvalues(self) -> FloatSeries:
         """Each estimate over its standard error; for a ratio, its logarithm's."""
         inference = self._wald_set.inference
         if inference.scale is None or not inference.scale.null:
@@ -57,7 +56,7 @@ class Ellipsoid(Results):
         return self.labelled(quantiles.standardised(gaps, np.sqrt(inference.variance)))
 
     @property
-    def df(self) -> "pd.Series[float]":
+    def df(self) -> FloatSeries:
         """The degrees of freedom of each interval; infinite for a normal quantile."""
         return self.labelled(self._wald_set.dof + np.zeros(len(self._wald_set.names)))
 
@@ -69,7 +68,7 @@ class Ellipsoid(Results):
             columns=self._wald_set.names,
         )
 
-    def transform(self, func: Callable[[Any], Any]) -> "Ellipsoid":
+    def transform(self, func: Callable[[Any], Any]) -> Ellipsoid:
         """The set for a differentiable function of the values, by the delta method.
 
         Parameters
@@ -107,7 +106,7 @@ class Ellipsoid(Results):
             summary, table=table[["estimate", "std err", "t", "p-value", "lower", "upper"]]
         )
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """The ellipse and its axes for two values; otherwise a forest plot."""
         if len(self._wald_set.names) != 2:
             return self.plot_intervals(ax)

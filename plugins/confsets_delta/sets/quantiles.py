@@ -1,6 +1,7 @@
 """Reference distributions: t for one value, Hotelling for a set, simulation for a band."""
 
 import numpy as np
+lazy from scipy.special import chdtrc, chdtri, fdtrc, fdtri, ndtr, stdtr, stdtrit
 
 from confsets.toolkit import Array, blocks
 from confsets_delta.inference import Inference
@@ -14,14 +15,10 @@ ENDLESS = 1e9
 
 def t_quantile(alpha: float, df: Array | float) -> Array:
     """The two-sided critical value."""
-    from scipy.special import stdtrit
-
     return np.asarray(-stdtrit(np.minimum(df, ENDLESS), alpha / 2))
 
 
 def t_pvalue(statistic: Array, df: Array | float) -> Array:
-    from scipy.special import stdtr
-
     return np.asarray(2 * stdtr(np.minimum(df, ENDLESS), -np.abs(statistic)))
 
 
@@ -38,8 +35,6 @@ def _hotelling(dimension: float, df: float) -> tuple[float, float]:
 
 
 def radius_squared(alpha: float, dimension: float, df: float) -> float:
-    from scipy.special import chdtri, fdtri
-
     if df >= ENDLESS:
         return float(chdtri(dimension, alpha))
     factor, denominator = _hotelling(dimension, df)
@@ -47,8 +42,6 @@ def radius_squared(alpha: float, dimension: float, df: float) -> float:
 
 
 def distance_pvalue(distance: Array, dimension: float, df: float) -> Array:
-    from scipy.special import chdtrc, fdtrc
-
     if df >= ENDLESS:
         return np.asarray(chdtrc(dimension, distance))
     factor, denominator = _hotelling(dimension, df)
@@ -80,8 +73,6 @@ def largest_deviations(inference: Inference, rng: np.random.Generator) -> Array:
 
 def pointwise_alpha(alpha: float, largest: Array, count: int) -> float:
     """The level for each value at which all `count` of them hold at once."""
-    from scipy.special import ndtr
-
     if alpha * len(largest) < 10:  # too far in the tail for the draws: Bonferroni
         return alpha / count
     return float(np.clip(2 * ndtr(-np.quantile(largest, 1 - alpha)), alpha / count, alpha))

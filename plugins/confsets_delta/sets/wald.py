@@ -24,7 +24,7 @@ class Shape:
     df: float
 
     @classmethod
-    def of(cls, inference: Inference) -> "Shape":
+    def of(cls, inference: Inference) -> Shape:
         limits.enforce(
             "values in a joint set",
             len(inference.estimate),
@@ -66,7 +66,7 @@ class WaldSet(ConfidenceSet):
         self._given, self.alpha, self.seed, self.fit_checks = inference, alpha, seed, fit_checks
         self.level = 1 - alpha
 
-    def sibling(self, inference: Inference, alpha: float | None = None) -> "WaldSet":
+    def sibling(self, inference: Inference, alpha: float | None = None) -> WaldSet:
         """The set of another functional of the same fit."""
         return WaldSet(inference, alpha or self.alpha, self.seed, self.fit_checks)
 

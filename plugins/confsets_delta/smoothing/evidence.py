@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from confsets.core.kernel import Kernel
 from confsets.toolkit import Array
@@ -112,8 +113,6 @@ class Evidence:
 
     @cached_property
     def _neighbours(self) -> Array:
-        from scipy.spatial import KDTree
-
         points = self.working.points / self.scale
         return np.asarray(KDTree(points).query(points, [2, 3, 5])[1])
 

@@ -1,6 +1,7 @@
 """The search for the bandwidths that the evidence favours."""
 
 import numpy as np
+lazy from scipy.optimize import Bounds, minimize
 
 from confsets.toolkit import Array, progress
 from confsets_delta.smoothing.evidence import Evidence
@@ -100,8 +101,6 @@ def descend(
     evidence: Evidence, lowest: Array, start: Array, most: int | None = None
 ) -> tuple[Array, float]:
     """Several inputs: L-BFGS-B on the log bandwidths, until its steps stop paying, or `most`."""
-    from scipy.optimize import Bounds, minimize
-
     low, high = np.log(lowest), np.log(WIDEST)
     origin = np.clip(np.log(start), low, high)
     height, gradient = evidence.with_gradient(origin)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from confsets.toolkit import Array
 from confsets_delta import solver
@@ -50,8 +51,6 @@ class Working:
 
     @cached_property
     def _clusters(self) -> tuple[Array, Array, float]:
-        from scipy.sparse import csr_array
-
         assert self.groups is not None
         members = csr_array((np.sqrt(self.weights), (self.groups, np.arange(len(self.groups)))))
         totals = np.bincount(self.groups, self.weights)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from confsets.toolkit import Array, blocks, read_only
 from confsets_delta.design.operator import BLOCK_ENTRIES
@@ -82,8 +83,6 @@ class Cubic(Indexed):
         return np.asarray(moments.reshape(len(weights), -1) @ self.pieces)
 
     def at(self, rows: slice | Array) -> Array:
-        from scipy.sparse import csr_array
-
         index, powers = self.index[rows], np.repeat(self.entries[rows], 4).reshape(-1, 4)
         for power in range(1, 4):
             powers[:, power] = powers[:, power - 1] * self.place[rows]

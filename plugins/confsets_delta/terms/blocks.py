@@ -74,7 +74,7 @@ class Linear(Block):
     sizes: tuple[int, ...] = ()
     centres: tuple[float, ...] = ()
     origin: float = 0.0
-    less: tuple[tuple["Linear", float], ...] = ()
+    less: tuple[tuple[Linear, float], ...] = ()
     scale: float = 1.0
     penalised: bool = False
     fences: tuple[tuple[int, Fence], ...] = ()
@@ -255,7 +255,7 @@ class Interactions(Block):
         vars(self).update(columns=columns, count=count)
 
     @classmethod
-    def of(cls, left: Block, candidates: Sequence[Block]) -> "Interactions":
+    def of(cls, left: Block, candidates: Sequence[Block]) -> Interactions:
         """With the other candidates, the narrowest first, that keep it within `MOST_PRODUCTS`."""
         others = sorted((block for block in candidates if block != left), key=lambda b: b.count)
         room = left.count * np.cumsum([block.count for block in others]) <= MOST_PRODUCTS

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from formulaic.transforms import TRANSFORMS
+lazy from formulaic.utils.sentinels import UNSET
+lazy from formulaic.utils.stateful_transforms import stateful_eval
 
 from confsets.data import columns, syntax
 from confsets.data.columns import Column
@@ -52,9 +55,6 @@ class Expressions:
     def _run(
         self, expression: Expression, code: str, clean: Mapping[str, Column]
     ) -> Array | Labels:
-        from formulaic.transforms import TRANSFORMS
-        from formulaic.utils.stateful_transforms import stateful_eval
-
         if (name := plain_labels(code)) in clean:
             return Labels(pd.Categorical(clean[str(name)]))
         assert self._formula is not None
@@ -81,8 +81,6 @@ def _labels(
     levels: Any = None,
 ) -> Labels:
     """C(), which gives a column's levels the labels that they were read with."""
-    from formulaic.utils.sentinels import UNSET
-
     name = next((name for name, column in raw.items() if column is data), None)
     values = pd.Series(getattr(data, "__wrapped__", data) if name is None else clean[name])
     values.name = name or "C()"

@@ -29,7 +29,7 @@ class Far(Block):
     penalised = False
 
     @classmethod
-    def of(cls, column: int, fence: Fence, values: Array) -> "Far":
+    def of(cls, column: int, fence: Fence, values: Array) -> Far:
         ends = values[[0, -1]]
         excess = abs(ends - fence(ends))
         return cls((column,), fence, tuple(excess[excess > 0].tolist()))

@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csc_array
 
 from confsets.toolkit import Array, blocks, progress, read_only
 from confsets_delta.lean import ones
@@ -216,8 +217,6 @@ class Multiplied(Products):
 
 
 def _sums(index: Array, weights: Array, features: Array, count: int) -> Array:
-    from scipy.sparse import csc_array
-
     members = csc_array((weights, index, np.arange(len(index) + 1)), (count, len(index)))
     return np.asarray(members @ features)
 

@@ -85,7 +85,7 @@ class TermRows(FitRows):
         twin.horizons = horizons
         return twin
 
-    def with_blocks(self, terms: Sequence[Block]) -> "TermRows":
+    def with_blocks(self, terms: Sequence[Block]) -> TermRows:
         """Other blocks at the same rows."""
         twin = TermRows(self.design, terms, self._inputs, self.horizons)
         twin._made = {block: self._made[block] for block in terms if block in self._made}
@@ -101,7 +101,7 @@ class TermRows(FitRows):
         vars(twin).pop("products", None)
         return twin
 
-    def at(self, X: Array) -> "TermRows":
+    def at(self, X: Array) -> TermRows:
         return TermRows(self.design, self.blocks, list(X.T), self.horizons)
 
     def reading(self, inputs: Iterable[int]) -> list[int]:
@@ -113,7 +113,7 @@ class TermRows(FitRows):
             if any(moved.intersection(sources[j]) for j in block.columns)
         ]
 
-    def _with_inputs(self, changed: Mapping[int, Array], terms: Sequence[Block]) -> "TermRows":
+    def _with_inputs(self, changed: Mapping[int, Array], terms: Sequence[Block]) -> TermRows:
         return TermRows(
             self.design,
             terms,
@@ -121,7 +121,7 @@ class TermRows(FitRows):
             self.horizons,
         )
 
-    def holding(self, held: Mapping[int, float]) -> "TermRows":
+    def holding(self, held: Mapping[int, float]) -> TermRows:
         constants = {j: np.full(len(self.Z[0]), float(value)) for j, value in held.items()}
         twin, moved = self._with_inputs(constants, self.blocks), self.reading(held)
         twin._made = {k: self.part(k) for b, k in enumerate(self.blocks) if b not in moved}
@@ -172,7 +172,7 @@ class TermRows(FitRows):
             ends = [np.where(inside, end.clip(low, high), end) for end in ends]
         return zip(ends, (ends[0] - ends[1], ends[1] - ends[0]), strict=True)
 
-    def across_breaks(self, column: int) -> Iterator[tuple["TermRows", Array]]:
+    def across_breaks(self, column: int) -> Iterator[tuple[TermRows, Array]]:
         broken = [
             k
             for b in self.reading([column])

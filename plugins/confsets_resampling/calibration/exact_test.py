@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from confsets import limits, seeds
 from confsets.core import registry
 from confsets.core.check import Check, diagnostics_table, warning_notes
 from confsets.core.ranker import Ranker
 from confsets.core.sample import Sample
-from confsets.data.parameters import read_alpha
+from confsets.data.parameters import FloatSeries, read_alpha
 from confsets.errors import refuse_options
 from confsets.report.results import sample_facts
 from confsets.report.summary import Summary, percent, show_pvalue
@@ -25,9 +26,6 @@ from confsets_resampling.engine.labels import Labels, read_m, top_rank
 from confsets_resampling.engine.scoring import checked
 from confsets_resampling.families.base import ParametricFamily
 from confsets_resampling.rankers.base import StreamingRanker
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Given(ParametricFamily):
@@ -85,7 +83,7 @@ class CalibrationResults:
         return diagnostics_table(self._checks)
 
     @property
-    def measures(self) -> "pd.Series[float]":
+    def measures(self) -> FloatSeries:
         """The observed-to-expected ratio, calibration intercept and slope, and Brier score."""
         return pd.Series({check.name: check.value for check in self._checks[1:]}, dtype=float)
 
@@ -106,7 +104,7 @@ class CalibrationResults:
         table = self.measures.to_frame("value")
         return Summary("Exact calibration test", facts, table, [note, *warning_notes(self._checks)])
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """The smoothed event rate against the prediction, in a simultaneous null envelope."""
         return reliability.plot(self._labels, self._prob, self._top, ax)
 

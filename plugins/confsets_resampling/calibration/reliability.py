@@ -1,9 +1,9 @@
 """Descriptions of how predictions match outcomes: the usual measures, and a smooth curve."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from confsets.core import registry
 from confsets.core.check import Check
@@ -13,9 +13,6 @@ from confsets.toolkit import Array
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.labels import Labels
 from confsets_resampling.estimation.estimate import Estimate
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def measures(y: Array, prob: Array) -> Sequence[Check]:
@@ -46,7 +43,7 @@ def measures(y: Array, prob: Array) -> Sequence[Check]:
     return found
 
 
-def plot(labels: Labels, prob: Array, top: int, ax: "Axes | None") -> "Axes":
+def plot(labels: Labels, prob: Array, top: int, ax: Axes | None) -> Axes:
     # On the arcsine scale a rate's noise is the same everywhere, so one width suits all.
     angles = np.arcsin(np.sqrt(prob))
     grid = np.linspace(angles.min(), angles.max(), 80)

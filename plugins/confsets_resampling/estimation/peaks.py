@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.linalg import null_space
 
 from confsets.toolkit import Array, blocks, progress
 from confsets_resampling.candidate import Candidate
@@ -47,8 +48,6 @@ def under_far_rows(model: Candidate, y: Array, top: Array) -> list[Array]:
 
     There that row holds nearly all the information along it, so a score test sees no other row.
     """
-    from scipy.linalg import null_space
-
     assert isinstance(model.family, IndexFamily)
     design, index = model.family.design(model.X), replace(model, theta=top).index
     columns, basis = likelihood.whitened(design)

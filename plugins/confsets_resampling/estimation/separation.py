@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.linalg import null_space
+lazy from scipy.optimize import linprog
 
 from confsets.errors import ConvergenceError
 from confsets.toolkit import Array
@@ -68,8 +71,6 @@ def find(design: Array, y: Array, anchor: Array, scores: Array) -> Separation | 
     `anchor` is a finite, penalised estimate. `scores` are the sizes of the rows' scores far up the
     likelihood; they only spare the programme the rows that they prove to be inseparable.
     """
-    from scipy.linalg import null_space
-
     # With every row about as long, one far value cannot make the others look tied.
     sizes = np.array([np.median(np.abs(x[x != 0])) if x.any() else 1.0 for x in design.T])
     basis = whitened(_unit_rows(design / sizes))[1] / sizes[:, None]
@@ -124,8 +125,6 @@ def _balanced(signed: Array, scores: Array) -> Array:
 
 def _separable(margins: Array) -> tuple[Array, Array]:
     """Which rows some d with `margins @ d >= 0` makes positive, and one d that makes them all."""
-    from scipy import sparse
-
     distinct, place = np.unique(
         margins * (np.abs(margins) > TOLERANCE**2), axis=0, return_inverse=True
     )
@@ -141,8 +140,6 @@ def _separable(margins: Array) -> tuple[Array, Array]:
 
 def _solve(gain: Array, constraints: object, bounds: object) -> Array:
     """Maximise gain @ x subject to constraints @ x <= 0."""
-    from scipy.optimize import linprog
-
     found = linprog(-gain, constraints, np.zeros(constraints.shape[0]), bounds=bounds)  # type: ignore[attr-defined]
     if not found.success:
         raise ConvergenceError(f"Cannot tell whether the data are separated: {found.message}")

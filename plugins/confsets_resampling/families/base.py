@@ -85,7 +85,7 @@ class ParametricFamily(Family, ABC):
         """(n, k) columns in which some link of the probability is linear, if there are such."""
         return self.sufficient(X)
 
-    def with_offset(self, offset: Array | None) -> "ParametricFamily | Shifted":
+    def with_offset(self, offset: Array | None) -> ParametricFamily | Shifted:
         """What gives `prob` and `jacobian` on rows that have these offsets."""
         if offset is not None:
             raise OptionError("An offset needs a family with a linear index, such as 'logit'.")
@@ -147,7 +147,7 @@ class IndexFamily(ParametricFamily, Link):
     def linear_columns(self, X: Array) -> Array:
         return self.design(X)
 
-    def with_offset(self, offset: Array | None) -> "ParametricFamily | Shifted":
+    def with_offset(self, offset: Array | None) -> ParametricFamily | Shifted:
         return self if offset is None else Shifted(self, offset)
 
     def prob(self, thetas: Array, X: Array) -> Array:

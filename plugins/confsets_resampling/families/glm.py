@@ -1,6 +1,7 @@
 """The generalized linear models for a binary response."""
 
 import numpy as np
+lazy from scipy.special import erfcx, exprel, log_ndtr
 
 from confsets.toolkit import Array, expit
 from confsets_families import links
@@ -28,13 +29,9 @@ class Probit(links.Probit, IndexFamily):
     """P(Y=1 | x) = Φ(x·θ), the normal distribution function."""
 
     def log_probs(self, index: Array) -> tuple[Array, Array]:
-        from scipy.special import log_ndtr
-
         return log_ndtr(index), log_ndtr(-index)
 
     def hazards(self, index: Array) -> tuple[Array, Array]:
-        from scipy.special import erfcx
-
         event, other = (np.sqrt(2 / np.pi) / erfcx(sign * index / np.sqrt(2)) for sign in (-1, 1))
         return event, other
 
@@ -47,7 +44,5 @@ class Cloglog(links.Cloglog, IndexFamily):
         return np.log(-np.expm1(-rate)) + np.minimum(index + LARGEST_EXPONENT, 0), -rate
 
     def hazards(self, index: Array) -> tuple[Array, Array]:
-        from scipy.special import exprel
-
         rate = np.exp(np.minimum(index, LARGEST_EXPONENT))
         return 1 / exprel(rate), rate

@@ -43,7 +43,7 @@ class Region:
     def engine(self, ranker: Ranker | None = None) -> Engine:
         return Engine(self.model, self.labels, ranker or self.ranker)
 
-    def with_ranker(self, ranker: Ranker, m: int) -> "Region":
+    def with_ranker(self, ranker: Ranker, m: int) -> Region:
         """The region of another ranker, with m label sets."""
         labels = self.labels
         labels = (
@@ -53,26 +53,26 @@ class Region:
         other.estimate = self.estimate
         return other
 
-    def _seen_from(self, anchor: Array) -> "Region":
+    def _seen_from(self, anchor: Array) -> Region:
         view = Region(self.model, self.labels, self._unprepared, self._cells)
         view.estimate = copy.copy(self.estimate)
         view.estimate.anchor, view.estimate.rivals, view.estimate.remote = anchor, [], []
         return view
 
     @cached_property
-    def rivals(self) -> list["Region"]:
+    def rivals(self) -> list[Region]:
         """The same region, seen from each other peak of the likelihood."""
         return [self._seen_from(peak) for peak in self.estimate.rivals]
 
     @cached_property
-    def _remote(self) -> list["Region"]:
+    def _remote(self) -> list[Region]:
         return [self._seen_from(place) for place in self.estimate.remote]
 
-    def views(self, whole: bool = True) -> list["Region"]:
+    def views(self, whole: bool = True) -> list[Region]:
         """This view and its rivals; for the `whole` region, also those from implausible places."""
         return [self, *self.rivals, *(self._remote if whole else [])]
 
-    def pieces(self, need: int, whole: bool = True) -> list["Region"]:
+    def pieces(self, need: int, whole: bool = True) -> list[Region]:
         """The views that start inside the region; none if it is empty."""
         return [view for view in self.views(whole) if view.centre[1] >= need]
 

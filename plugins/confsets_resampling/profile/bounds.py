@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+lazy from scipy.special import chdtrc, ndtri
 
 from confsets.toolkit import Array
 from confsets_resampling.profile.calibrated import BOUND_ERROR, Estimated, ProfileTest
@@ -36,15 +37,11 @@ def bound(test: ProfileTest, quantity: Quantity, side: int, alpha: float) -> Est
 
 def profile_bound(test: ProfileTest, quantity: Quantity, side: int, ratio: float) -> float:
     """The lowest or highest value at which the observed ratio is at most `ratio`."""
-    from scipy.special import chdtrc
-
     ray = Ray(test, quantity, side, test.observed.peaks[0], chdtrc(1, ratio))
     return ray.end(calibrated=False).value
 
 
 def _z(pvalue: float) -> float:
-    from scipy.special import ndtri
-
     return float(-ndtri(np.clip(pvalue, 1e-300, 1) / 2))
 
 

@@ -36,7 +36,7 @@ class Budget:
     effort: Effort
 
     @classmethod
-    def of(cls, rows: int, k: int, m: int) -> "Budget":
+    def of(cls, rows: int, k: int, m: int) -> Budget:
         """Small designs get more: their sets are cheap, and their tails vary most."""
         work = rows * (k * k + 30)  # a refit's multiplications, and the link's cost in those
         if work < 5_000:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from confsets import seeds
 from confsets.toolkit import Array, blocks
@@ -76,7 +77,6 @@ def measure(counts: Cells, estimate: Estimate) -> Dispersion:
 
 def correlation(counts: Cells, thetas: Array) -> float:
     """The ρ at which the weighted χ² equals its degrees of freedom (Williams 1982)."""
-    from scipy.optimize import brentq
 
     def log_scale(log_rho: float) -> float:
         return float(np.log(Observed(BetaBinomial(counts, np.exp(log_rho)), thetas).scale))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.special import gammaln
 
 from confsets.toolkit import Array
 from confsets_resampling.cells import Cells
@@ -37,8 +38,6 @@ def list_outcomes(cells: Cells, m: int) -> Outcomes | None:
     Those with equal sufficient sums have equal fits and differ in probability by a constant, so
     one stands for all. Only whole numbers are trusted to add up alike in any order.
     """
-    from scipy.special import gammaln
-
     most = min(m, MOST_M) * min(OUTCOMES, ENTRIES / len(cells.trials))
     most /= 1 if cells.model.family.saturates else UNCOMPILED
     if cells.trials.sum() >= most:

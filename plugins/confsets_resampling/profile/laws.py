@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.special import betaln
 
 from confsets.toolkit import Array, expit
 from confsets_families.distributions import softplus
@@ -69,8 +70,6 @@ class BetaBinomial(Binomial):
         return np.asarray(rng.binomial(self._trials.astype(int), prob) / self._inflation)
 
     def log_masses(self, events: Array, log_odds: Array) -> Array:
-        from scipy.special import betaln
-
         events = np.round(events * self._inflation)
         masses = [
             (betaln(events + a, self._trials - events + b) - betaln(a, b)).sum(axis=1)

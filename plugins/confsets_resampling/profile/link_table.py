@@ -4,6 +4,7 @@ Every label set is scored by the same table, so its error, about 1e-8, costs no 
 """
 
 import numpy as np
+lazy from scipy.interpolate import CubicHermiteSpline
 
 from confsets.toolkit import Array, compiled
 from confsets_resampling.estimation.likelihood import STEP
@@ -16,8 +17,6 @@ PIECES_A_UNIT = 32
 
 def tabulate(family: IndexFamily) -> Array:
     """(pieces, 3, 4) coefficients, the highest first, of log P(Y=1), log P(Y=0) and the weight."""
-    from scipy.interpolate import CubicHermiteSpline
-
     knots = np.linspace(-REACH, REACH, 2 * REACH * PIECES_A_UNIT + 1)
     up, down = family.hazards(knots)
     above, below = (np.multiply(*family.hazards(knots + step)) for step in (STEP, -STEP))

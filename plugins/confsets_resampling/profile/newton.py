@@ -27,10 +27,10 @@ class Tops:
     heights: Array
     doubts: Array
 
-    def __getitem__(self, sets: Array | slice) -> "Tops":
+    def __getitem__(self, sets: Array | slice) -> Tops:
         return Tops(self.points[sets], self.heights[sets], self.doubts[sets])
 
-    def __setitem__(self, sets: Array, others: "Tops") -> None:
+    def __setitem__(self, sets: Array, others: Tops) -> None:
         self.points[sets], self.heights[sets] = others.points, others.heights
         self.doubts[sets] = others.doubts
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.special import chdtri
 
 from confsets import seeds
 from confsets.toolkit import Array
@@ -32,8 +33,6 @@ class NuisanceSet:
     """
 
     def __init__(self, null: Null, centre: Array, events: Array, gamma: float) -> None:
-        from scipy.special import chdtri
-
         self._null, self.centre, self._events = null, centre, events
         self._tangent = Tangent(null.objective, centre, null.normals(centre[None])[0])
         self._axes = self._tangent.nuisance_axes

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.linalg import qr
 
 from confsets.toolkit import Array, blocks
 from confsets_resampling.candidate import Candidate
@@ -97,8 +98,6 @@ class Jeffreys(Penalised):
     """
 
     def __init__(self, model: Candidate, damped: bool = True) -> None:
-        from scipy.linalg import qr
-
         super().__init__(model)
         assert isinstance(model.family, IndexFamily)
         design = model.family.design(model.X)

@@ -82,21 +82,21 @@ class Observed:
         gradients = np.nan_to_num(quantity.gradients((basis @ point)[None])[0])
         return np.asarray(np.linalg.norm(gradients @ basis @ self.root(point), axis=1))
 
-    def under(self, quantity: Quantity, target: Array) -> "NullFit | None":
+    def under(self, quantity: Quantity, target: Array) -> NullFit | None:
         """The fit at which `quantity` equals `target`; None if the family has no such θ."""
         fits = [self._approach(quantity, target, peak) for peak in self.peaks]
         if self._nonlinear:
             fits.append(self._from_afar(quantity, target))
         return min(filter(None, fits), key=lambda fit: round(fit.ratio, 7), default=None)
 
-    def _fit(self, null: Null, starts: Array, tolerance: float) -> "NullFit | None":
+    def _fit(self, null: Null, starts: Array, tolerance: float) -> NullFit | None:
         events = np.repeat(self.events, len(starts), axis=0)
         tops = climb(self.law.objective, events, starts, tolerance, null)
         best = np.argmax(tops.heights)
         ratio = max(2 * (self.height - tops.heights[best]) / self.scale, 0)
         return NullFit(self, null, tops.points[best], ratio) if ratio < np.inf else None
 
-    def _approach(self, quantity: Quantity, target: Array, point: Array) -> "NullFit | None":
+    def _approach(self, quantity: Quantity, target: Array, point: Array) -> NullFit | None:
         start, root = self.value(quantity, point), self.root(point)
         distance = np.max(abs(target - start) / (self.errors(quantity, point) + 1e-300))
         if distance > 3.0**MOST_STAGES:  # here the quantity does not move
@@ -117,7 +117,7 @@ class Observed:
                 root = self.root(point)
         return None
 
-    def _from_afar(self, quantity: Quantity, target: Array) -> "NullFit | None":
+    def _from_afar(self, quantity: Quantity, target: Array) -> NullFit | None:
         """The way from a peak can end on a plateau, or on a lower top of the null surface."""
         objective = self.law.objective
         # In these units a move is alike in every parameter, and so leaves the points scattered.

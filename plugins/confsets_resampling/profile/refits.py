@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.special import fdtri
 
 from confsets.toolkit import Array, one_thread
 from confsets_resampling.cells import Cells
@@ -36,7 +37,7 @@ class Refits:
     @classmethod
     def of(
         cls, estimate: Estimate, cells: Cells | None, counts: Cells | None, m: int, seed: int
-    ) -> "Refits":
+    ) -> Refits:
         """The binomial test on the pooled `cells`, and the other on the user's rows of `counts`."""
         binomial, overdispersed, rho = None, None, 0.0
         with one_thread():
@@ -88,8 +89,6 @@ class Refits:
 
     def simultaneous(self, quantity: Quantity, alpha: float) -> Array:
         """Scheffé's bounds under extra variation, from the F law; NaN if there is none."""
-        from scipy.special import fdtri
-
         if not (test := self.overdispersed):
             return np.full(2, np.nan)
         k = len(self.estimate.finite)

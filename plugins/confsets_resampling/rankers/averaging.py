@@ -5,6 +5,7 @@ from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.spatial.distance import cdist
 
 from confsets.core import registry
 from confsets.errors import OptionError, choice
@@ -93,8 +94,6 @@ class LocalAverage(Averaging):
         self.bandwidth = registry.kernel("gaussian", bandwidth=bandwidth).bandwidth
 
     def window_weights(self, at: Array, X: Array, rng: np.random.Generator) -> Array:
-        from scipy.spatial.distance import cdist
-
         inputs, width = varying(X), self.bandwidth
         if width is None:
             d = max(inputs.sum(), 1)
@@ -119,8 +118,6 @@ class NearestNeighbours(Averaging):
         self.k = None if k is None else int(number("k", k, whole=True))
 
     def window_weights(self, at: Array, X: Array, rng: np.random.Generator) -> Array:
-        from scipy.spatial.distance import cdist
-
         k = self.k or round(len(X) ** (2 / 3))
         if k > len(X):
             raise OptionError(f"k={k} is more than the {len(X)} observations.")

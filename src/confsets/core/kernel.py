@@ -146,13 +146,13 @@ class Kernel(ABC):
         """A `Factor`: features whose inner products match the kernel on X, to a relative error."""
         return _supplied("Factor").of(self, X, self.diagonal(X), tolerance, max_rank)
 
-    def __add__(self, other: "Kernel") -> "Kernel":
+    def __add__(self, other: Kernel) -> Kernel:
         return self._combined("Sum", other)
 
-    def __mul__(self, other: "Kernel") -> "Kernel":
+    def __mul__(self, other: Kernel) -> Kernel:
         return self._combined("Product", other)
 
-    def _combined(self, how: str, other: "Kernel") -> "Kernel":
+    def _combined(self, how: str, other: Kernel) -> Kernel:
         pair: Kernel = _supplied(how)(self, other) if isinstance(other, Kernel) else NotImplemented
         return pair
 

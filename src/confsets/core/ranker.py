@@ -38,14 +38,14 @@ class Ranker(ABC):
         Larger is a worse fit.
         """
 
-    def bind(self, family: Any, X: Array) -> "Ranker":
+    def bind(self, family: Any, X: Array) -> Ranker:
         """A new ranker suited to the `ParametricFamily`. Called once a fit, before `prepare`."""
         return self
 
-    def prepare(self, X: Array, rng: np.random.Generator) -> "Ranker":
+    def prepare(self, X: Array, rng: np.random.Generator) -> Ranker:
         """A new ranker that holds whatever can be worked out from the inputs alone."""
         return self
 
-    def focus(self, direction: Array) -> "Ranker":
+    def focus(self, direction: Array) -> Ranker:
         """A new ranker whose region is narrow along a (k,) direction of θ, or a (j, k) stack."""
         return self

@@ -86,7 +86,7 @@ class Sample:
         """How each input's effect is measured: by a slope, or by a change of level."""
         return [e for term in self.design.terms for e in self.design.effects(term, self.X)]
 
-    def own_rows(self) -> "Sample":
+    def own_rows(self) -> Sample:
         """One row for each of the user's: counts make two, a success and a failure."""
         return self if self.rows is None else self.take(np.unique(self.rows, return_index=True)[1])
 
@@ -102,7 +102,7 @@ class Sample:
             else f"P({name} = {event})"
         )
 
-    def take(self, rows: Array) -> "Sample":
+    def take(self, rows: Array) -> Sample:
         """The sample made of these rows, which may repeat."""
         parts = {
             k: getattr(self, k) for k in ("y", "X", "weights", "offset", "groups", "importance")

@@ -26,7 +26,7 @@ class Coding:
 
     all_levels: bool = False
     require_room: Callable[[int], None] | None = None
-    design: Callable[..., "TableDesign"] | None = None
+    design: Callable[..., TableDesign] | None = None
     dates: bool = False
 
 

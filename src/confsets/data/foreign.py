@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import narwhals as nw
+lazy import pyarrow as pa
 
 PANDAS_INDEX = r"__index_level_\d+__"
 
@@ -32,8 +34,6 @@ def without_arrow(column: pd.Series, ordered: bool = False) -> pd.Series:
     """The column in one of pandas' own types. A dictionary with no declared order is sorted."""
     if not isinstance(column.dtype, pd.ArrowDtype):
         return column
-    import pyarrow as pa
-
     data = pa.table({"": column.array})[0]
     if not pa.types.is_dictionary(data.type):
         return pd.Series(
@@ -56,7 +56,6 @@ def without_arrow(column: pd.Series, ordered: bool = False) -> pd.Series:
 
 def _from_narwhals(data: Any) -> pd.DataFrame:
     """Column by column, since polars' own `to_pandas` needs pyarrow."""
-    import narwhals as nw
 
     def converted(column: Any) -> Any:
         if column.dtype.is_nested():  # dear to convert, and refused if it is used

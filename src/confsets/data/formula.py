@@ -9,11 +9,13 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from types import ModuleType
+from types import LazyImportType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import formulaic
+lazy from formulaic.transforms import TRANSFORMS
 
 from confsets.data import syntax
 from confsets.data.tables import column_of
@@ -62,8 +64,6 @@ class Formula:
 
     def _parse(self, taken: list[str]) -> tuple[list[Any], list[Any], bool]:
         """Each side's terms, and whether there is an intercept. A dot leaves out `taken`."""
-        import formulaic
-
         available = [name for name in self._columns if name not in taken]
         if "1" in available and ("`1`" in self.text or DOT.search(self.text)):
             raise ValueError("the column '1' would pass for the intercept. Rename it.")
@@ -81,7 +81,7 @@ class Formula:
         mended = {"exp10": partial(np.power, 10.0), "Q": frame.__getitem__}
         return mended | self._values | modules
 
-    def without(self, columns: list[str]) -> "Formula":
+    def without(self, columns: list[str]) -> Formula:
         """A copy in which a dot leaves out these columns, as they have another job."""
         twin = copy.copy(self)
         if columns and DOT.search(self.text):
@@ -94,8 +94,6 @@ class Formula:
 
     def _scan(self, term: Any, data: pd.DataFrame, scope: Mapping[str, Any]) -> tuple[str, ...]:
         """The columns that a term reads. formulaic's own list misses those under scale()."""
-        from formulaic.transforms import TRANSFORMS
-
         used = []
         for factor in term.factors:
             tree = _tree(factor)
@@ -109,13 +107,16 @@ class Formula:
                     continue
                 if (name in data.columns and node not in functions) or syntax.calls(node, "Q"):
                     used.append(str(column_of(data, name).name))
-                elif isinstance(scope.get(name), ModuleType) and node not in functions:
-                    self._modules[name] = scope[name].__name__
-                elif name in TRANSFORMS and not callable(scope.get(name)):
+                    continue
+                value = scope.get(name)
+                value = value.resolve() if isinstance(value, LazyImportType) else value
+                if isinstance(value, ModuleType) and node not in functions:
+                    self._modules[name] = value.__name__
+                elif name in TRANSFORMS and not callable(value):
                     continue
                 # A stray vector in the caller's scope would not follow the rows that we drop.
-                elif name in scope and getattr(scope[name], "shape", ())[:1] != (len(data),):
-                    self._values[name] = scope[name]
+                elif name in scope and getattr(value, "shape", ())[:1] != (len(data),):
+                    self._values[name] = value
                 elif hasattr(builtins, name):
                     continue
                 elif node in functions:
@@ -127,8 +128,6 @@ class Formula:
 
     def response(self, term: Any, columns: Mapping[str, pd.Series]) -> pd.Series:
         """One term of the left side."""
-        import formulaic
-
         variables = self.variables([term])
         node = _tree(term.factors[0]).body
         if syntax.name_of(node.args[0] if syntax.calls(node, "C") else node):

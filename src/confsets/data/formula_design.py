@@ -6,6 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import formulaic
+lazy from formulaic.materializers import PandasMaterializer
+lazy from formulaic.transforms import C
+lazy from formulaic.utils.stateful_transforms import stateful_eval
 
 from confsets import limits
 from confsets.core.design import Term, Variable
@@ -30,8 +34,6 @@ class FormulaDesign(TableDesign):
         self.formula, self._types = formula, types
 
     def learn(self, clean: Mapping[str, Column], count: int, coding: Coding) -> Array:
-        import formulaic
-
         formula, materializer = self.formula, self._materializer(clean, count)
         with explained(formula.text):
             factors = {factor for term in formula.right for factor in term.factors}
@@ -69,9 +71,6 @@ class FormulaDesign(TableDesign):
         return X
 
     def _materializer(self, clean: Mapping[str, Column], count: int) -> Any:
-        from formulaic.materializers import PandasMaterializer
-        from formulaic.transforms import C
-
         frame = pd.DataFrame(dict(clean), index=range(count)).astype(self._types)
 
         def labelled(data: Any, *args: Any, **options: Any) -> Any:
@@ -147,8 +146,6 @@ def _is_column(factor: Any) -> bool:
 
 def _evaluated(factor: Any, materializer: Any, state: dict[str, Any]) -> Any:
     """A factor's values, before they are coded as columns; those under C() as categories."""
-    from formulaic.utils.stateful_transforms import stateful_eval
-
     names = materializer.layered_context
     if _is_column(factor):
         return names[factor.expr]

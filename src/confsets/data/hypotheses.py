@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from patsy import DesignInfo, PatsyError
 
 from confsets.data import syntax
 from confsets.data.parameters import read_values
@@ -41,8 +42,6 @@ def read_hypotheses(given: Any, names: Sequence[str]) -> tuple[Array, Array, lis
 
 
 def _parse(text: str, names: Sequence[str]) -> tuple[Array, Array]:
-    from patsy import DesignInfo, PatsyError
-
     # Each name becomes a plain alias: first as it is printed, then as a formula could spell it.
     aliases = [f"\0{j}\0" for j in range(len(names))]
     printed = dict(zip(names, aliases, strict=True))

@@ -1,7 +1,7 @@
 """Parameter values and levels, as users write them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,9 @@ from confsets.data import tables
 from confsets.errors import DataError, OptionError, listed, nearest
 from confsets.toolkit import Array, number
 
-Vector: TypeAlias = "Sequence[float] | Mapping[str, float] | pd.Series[float]"
+# pandas.Series takes no subscript at run time, and `help` leaves an alias unevaluated.
+type FloatSeries = pd.Series[float]
+type Vector = Sequence[float] | Mapping[str, float] | FloatSeries
 
 
 def read_alpha(alpha: object) -> float:

@@ -37,7 +37,7 @@ class Request:
     coding: Coding = field(default_factory=Coding)
     extras: Mapping[str, Any] = field(default_factory=dict)
 
-    def snapshot(self) -> "Request":
+    def snapshot(self) -> Request:
         return replace(self, extras=copy.deepcopy(dict(self.extras)))
 
 
@@ -52,7 +52,7 @@ class Source:
     formula: Formula | None = None
 
     @classmethod
-    def of_arrays(cls, y: Any, X: Any) -> "Source":
+    def of_arrays(cls, y: Any, X: Any) -> Source:
         if isinstance(y, str):
             raise DataError(
                 f"Pass the response's values, not the text {y!r}. "
@@ -61,13 +61,13 @@ class Source:
         return cls(tables.as_frame(X, "X"), tables.has_names(X), tables.has_index(X), y)
 
     @classmethod
-    def of_formula(cls, formula: str, data: Any, scope: Mapping[str, Any]) -> "Source":
+    def of_formula(cls, formula: str, data: Any, scope: Mapping[str, Any]) -> Source:
         if not tables.has_names(data):
             raise DataError("A formula needs a table with named columns, such as a data frame.")
         table = tables.as_frame(data, "data")
         return cls(table, True, tables.has_index(data), formula=Formula(formula, table, scope))
 
-    def snapshot(self) -> "Source":
+    def snapshot(self) -> Source:
         """A copy that the user's later edits do not reach."""
         return replace(self, table=self.table.copy(), y=copy.deepcopy(self.y))
 

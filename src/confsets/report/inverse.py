@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from confsets.data.parameters import FloatSeries
 from confsets.report.summary import Summary, percent, show
 from confsets.toolkit import Array, progress
 
@@ -53,7 +54,7 @@ class InverseSet:
         return self.pieces[-1][1] if self.pieces else np.nan
 
     @property
-    def params(self) -> "pd.Series[float]":
+    def params(self) -> FloatSeries:
         """The estimate, under the column's name."""
         return pd.Series([self.estimate], index=[self.along])
 

@@ -1,17 +1,14 @@
 """The pictures' shared parts. Colours are Okabe and Ito's, which suit colour-blind readers."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
-import pandas as pd
+lazy from matplotlib import pyplot
+lazy from matplotlib.axes import Axes
 
 from confsets.core.sample import Sample
+from confsets.data.parameters import FloatSeries
 from confsets.errors import OptionError
 from confsets.report.summary import percent
 from confsets.toolkit import Array
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 BLUE, SKY, VERMILION, GREY = "#0072B2", "#56B4E9", "#D55E00", "#666666"
 MOST_POINTS = 3000
@@ -22,10 +19,7 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def canvas(ax: "Axes | None", xlabel: object, ylabel: object) -> "Axes":
-    from matplotlib import pyplot
-    from matplotlib.axes import Axes
-
+def canvas(ax: Axes | None, xlabel: object, ylabel: object) -> Axes:
     if ax is None:
         ax = pyplot.subplots(layout="constrained")[1]
     elif not isinstance(ax, Axes):
@@ -37,11 +31,11 @@ def canvas(ax: "Axes | None", xlabel: object, ylabel: object) -> "Axes":
     return ax
 
 
-def legend(ax: "Axes") -> None:
+def legend(ax: Axes) -> None:
     ax.legend(fontsize="small", framealpha=0.85, edgecolor="none")
 
 
-def forest(ax: "Axes | None", estimate: "pd.Series[float]", bounds: Array, label: str) -> "Axes":
+def forest(ax: Axes | None, estimate: FloatSeries, bounds: Array, label: str) -> Axes:
     """A line for each interval, with an arrow where a side is open."""
     ax = canvas(ax, label, "parameter")
     finite = np.array([*estimate, *bounds.ravel()])
@@ -64,8 +58,8 @@ def forest(ax: "Axes | None", estimate: "pd.Series[float]", bounds: Array, label
 
 
 def bands(
-    ax: "Axes", x: Array, mean: Array, pointwise: Array, simultaneous: Array, level: float
-) -> "Axes":
+    ax: Axes, x: Array, mean: Array, pointwise: Array, simultaneous: Array, level: float
+) -> Axes:
     """A curve inside its two bands."""
     for bounds, opacity, kind in [
         (simultaneous, 0.25, "simultaneous"),
@@ -78,7 +72,7 @@ def bands(
     return ax
 
 
-def observations(ax: "Axes", sample: Sample, column: str) -> None:
+def observations(ax: Axes, sample: Sample, column: str) -> None:
     """The data, thinned if many, if `column` is the only input and enters as it is."""
     if sample.design.names != [column]:
         return

@@ -2,23 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from confsets.core.check import diagnostics_table, warning_notes
 from confsets.core.confidence_set import ConfidenceSet
 from confsets.core.sample import Sample
 from confsets.data.hypotheses import read_hypotheses
-from confsets.data.parameters import Vector, optional_alpha, read_values
+from confsets.data.parameters import FloatSeries, Vector, optional_alpha, read_values
 from confsets.report import plots
 from confsets.report.summary import Summary, percent
 from confsets.report.tests import Tests
 from confsets.toolkit import Array
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -68,17 +66,17 @@ class Results:
         self.title, self.origin = title, origin
         self.level, self.nobs, self.seed = confidence_set.level, origin.nobs, origin.seed
 
-    def labelled(self, values: Array) -> "pd.Series[float]":
+    def labelled(self, values: Array) -> FloatSeries:
         """One value a parameter, under the parameters' names."""
         return pd.Series(values, index=list(self._set.names), dtype=float, copy=True)
 
     @property
-    def params(self) -> "pd.Series[float]":
+    def params(self) -> FloatSeries:
         """The estimate."""
         return self.labelled(self._set.estimate)
 
     @property
-    def pvalues(self) -> "pd.Series[float]":
+    def pvalues(self) -> FloatSeries:
         """The p-value of each parameter against zero."""
         return self.labelled(self._set.pvalues())
 
@@ -175,11 +173,11 @@ class Results:
         notes = [*self.origin.notes, *warning_notes(self._set.checks)]
         return Summary(self.title, self.origin.facts, table, notes, self._set.least_pvalue)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the natural picture of the results."""
         return self.plot_intervals(ax)
 
-    def plot_intervals(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_intervals(self, ax: Axes | None = None) -> Axes:
         """A forest plot of the intervals."""
         # On the scale of an intercept, the slopes' intervals would be dots.
         slopes = [name for name in self._set.names if name != "Intercept"]

@@ -59,7 +59,7 @@ def _text_table(rows: list[list[str]]) -> Iterator[str]:
         if len(name) > room:
             yield from _wrap(name)
             name = ""
-        yield name.ljust(room) + "".join(map(str.rjust, cells, widths))
+        yield name.ljust(room) + "".join(map(str.rjust, cells, widths, strict=False))
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from confsets.data.parameters import FloatSeries
 from confsets.errors import OptionError
 from confsets.report.summary import Summary, percent
 from confsets.toolkit import Array
@@ -48,7 +49,7 @@ class Tests:
         return float(values[0]) if len(values) == 1 else values
 
     @property
-    def pvalues(self) -> "pd.Series[float]":
+    def pvalues(self) -> FloatSeries:
         """The p-values, by name."""
         return self.table["pvalue"].copy()
 
