@@ -59,7 +59,9 @@ def _suspect(tuning: Tuning, timelines: Sequence[Timeline]) -> Timeline | None:
     """The one along which the residuals agree most, if they do or its times are shared."""
     if not timelines or tuning.unexplained < NOISELESS:
         return None
-    edf, residuals = sum(tuning.edf.values()) + 1, tuning.residuals()
+    # In a run with no events, the residuals are the fit itself.
+    residuals = tuning.residuals() * (tuning.events.y == tuning.sample.y)
+    edf = sum(tuning.edf.values()) + 1
     scores = [correlation.suspicion(line, tuning.curvature, residuals, edf) for line in timelines]
     if max(scores) > SUSPICIOUS:
         return timelines[scores.index(max(scores))]
@@ -133,8 +135,8 @@ def _estimate(tuning: Tuning, timeline: Timeline, seasons: Array, named: bool) -
     """Estimate the correlation apart from the `seasons`, and tune under it."""
     within = correlation.within_times(timeline, tuning.curvature, tuning.residuals())
     pooled, known = tuning.pooled(timeline.place).without(seasons), tuning.serial
-    # Under a floor on the noise, residuals that are merely small would pass for predictable ones.
-    pooled = replace(pooled, normal=replace(pooled.normal, least_noise=0.0))
+    # Under a set noise, or a floor on it, residuals that are merely small would seem predictable.
+    pooled = replace(pooled, normal=replace(pooled.normal, noise=None, least_noise=0.0))
     tuning.serial = pooled.search(timeline, tuning.optimum.ridges, within, named)
     if known or tuning.serial:
         tuning.settle(tuning.rows)
