@@ -128,9 +128,9 @@ class Dense:
 class Reml:
     """The tuning criterion for the squared loss, with bandwidths in standard deviations."""
 
-    def __init__(self, y, X, variances=None, groups=None, correlation=0):
+    def __init__(self, y, X, groups=None, correlation=0):
         self.y, self.X, self.n = y, X / X.std(axis=0), len(y)
-        noise = np.diag(np.ones(self.n) if variances is None else variances)
+        noise = np.eye(self.n)
         if groups is not None:
             noise = noise + correlation * (groups[:, None] == groups)
         self.information = np.linalg.inv(noise).sum()

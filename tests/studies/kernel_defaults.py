@@ -95,16 +95,6 @@ def skewed(n, rng):
     return found | {"average slope": res.contains([np.exp(1.5**2 / 2)])}
 
 
-def rough(rng):
-    """What no smooth kernel can follow, to show the size of the failure."""
-    x = rng.random(500)
-    shapes = {"kink": lambda x: abs(x - 0.5), "beside a jump": lambda x: 0.5 * (x > 0.49)}
-    fits = {
-        k: cs.KernelModel(f(x) + 0.1 * rng.normal(size=500), x).fit() for k, f in shapes.items()
-    }
-    return {k: res.conf_set("values", at=0.5).contains([shapes[k](0.5)]) for k, res in fits.items()}
-
-
 if __name__ == "__main__":
     args = options(__doc__, reps=1000)
 
@@ -139,7 +129,6 @@ if __name__ == "__main__":
         show([{"uneven": uneven} | percent(clusters, uneven) for uneven in (False, True)])
     if args.only in "hard":
         show([{"n": n} | percent(skewed, n, share=0.4) for n in (200, 2000, 20_000)])
-        show([percent(rough, share=0.4)])
     if args.only in "losses":
         names = ["logcosh", "smooth-epsilon", "smooth-pinball", "poisson"]
         cells = [(name, 300, 1, 0.5) for name in names]

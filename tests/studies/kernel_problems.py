@@ -16,13 +16,15 @@ COVERS = 93
 
 
 def ours(problem, reps, **fit_options):
-    """Each run's bounds, and whether its band holds."""
-    truth, bounds, bands = problem.mean(problem.at), [], []
+    """Each run's bounds, and how often the band holds and a break is reported."""
+    truth, bounds, bands, broken = problem.mean(problem.at), [], [], []
     for run in range(reps):
-        fitted = problem.fit(run, **fit_options).get_prediction(problem.table(problem.at))
+        res = problem.fit(run, **fit_options)
+        fitted = res.get_prediction(problem.table(problem.at))
+        broken.append(len(res.breaks) > 0)
         bounds.append(fitted.conf_int().to_numpy())
         bands.append(covers(fitted.conf_int(simultaneous=True), truth).all())
-    return np.array(bounds), 100 * np.mean(bands)
+    return np.array(bounds), 100 * np.mean(bands), 100 * np.mean(broken)
 
 
 def rates(bounds, problem):
@@ -41,10 +43,11 @@ def length_ratio(bounds, peer):
 
 
 def judged(problem, reps, peers):
-    bounds, band = ours(problem, reps)
+    bounds, band, broken = ours(problem, reps)
     own = rates(bounds, problem)
     row = {"kind": problem.noise, "n": problem.shape[0], "d": problem.shape[1]}
-    row |= {"mean": own.mean(), "worst": own.min(), "band": band}
+    row |= {"mean": own.mean(), "worst": own.min(), "band": band, "breaks": broken}
+    row["length"] = np.diff(bounds[:, ::4]).mean()
     for name, peer in peers.items():
         row[f"{name} mean"], row[f"{name} worst"] = (
             f(rates(peer, problem)) for f in (np.mean, min)
@@ -74,6 +77,7 @@ def geometric(values):
 
 def smooth_row(label, rows):
     row = {"problems": label, "count": len(rows), **rows[["mean", "worst", "band"]].mean()}
+    row["false breaks"] = rows["breaks"].mean()
     row["least mean"] = rows["mean"].min()
     for peer in [name for name in ("mgcv", "adaptive") if f"{name} mean" in rows]:
         row[peer] = rows[f"{peer} mean"].mean()
@@ -100,14 +104,15 @@ def breaks(args, count=6, peer_runs=40, adaptive=25):
         [Broken(kind, args.seed, number) for number in range(count)] for kind in Broken.KINDS
     ]
     found = table(groups, args, peer_runs, adaptive)
-    kept = ["mean", "worst", "band", "mgcv worst", "adaptive worst", "mgcv ratio", "adaptive ratio"]
+    kept = ["mean", "worst", "band", "breaks", "length"]
+    kept += ["mgcv worst", "adaptive worst", "mgcv ratio", "adaptive ratio"]
     means = found.groupby("kind", sort=False)[[name for name in kept if name in found]].mean()
     show(means.reset_index().to_dict("records"))
     return found
 
 
 def serial_row(problem, reps, peer):
-    bounds, band = ours(problem, reps)
+    bounds, band, _ = ours(problem, reps)
     blind = ours(problem, reps if not problem.correlation else PEER_RUNS, time=False)[0]
     return {
         "correlation": problem.correlation,
@@ -134,7 +139,7 @@ def serial(args, count=15):
 
 
 if __name__ == "__main__":
-    args = options(__doc__, reps=100)
+    args = options(__doc__, reps=200)
     for part in (smooth, breaks, serial):
         if args.only in part.__name__:
             part(args)

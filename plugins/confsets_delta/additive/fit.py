@@ -32,6 +32,7 @@ from confsets_delta.terms.irregular import Break
 from confsets_delta.terms.rows import TermRows
 from confsets_delta.terms.smooths import Searched
 from confsets_delta.terms.structure import Structure
+from confsets_families.links import Log
 
 # The share of a curve's prior that counts as bias. A prior fitted to the whole curve overstates it
 # where the curve is straight, and the fit's own bias adds the rest where it bends.
@@ -112,12 +113,13 @@ def _optimum(tuning: Tuning, structure: Structure, plain: bool) -> Optimum:
     rows, sample, weights = tuning.rows, tuning.sample, tuning.weights
     ridge = min(tuning.optimum.ridges, default=1.0)
     rows.penalty = tuning.ridge / ridge
+    prior_share = _prior_share(tuning)
     breaks = [block for block in rows.blocks if isinstance(block, Break)]
     for block, span in zip(rows.blocks, rows.spans, strict=True):
         if isinstance(block, Smooth):
             shares = [k.share for k in breaks if (k.columns, k.by) == (block.columns, block.by)]
             rows.penalty[span] *= min(shares, default=1)
-            rows.inflation[span] = tuning.inflation.get(block, 1.0) * PRIOR_SHARE
+            rows.inflation[span] = tuning.inflation.get(block, 1.0) * prior_share
         elif isinstance(block, Break):  # its deviations have a prior variance of 1
             rows.inflation[span] = np.where(block.held, tuning.ridge[span] / tuning.noise, 1)
     found = _solution(tuning, ridge)
@@ -140,6 +142,13 @@ def _optimum(tuning: Tuning, structure: Structure, plain: bool) -> Optimum:
         pseudo_events=tuning.events.rate,
     )
     return Optimum(function, rows, found, ridge, leverages)
+
+
+def _prior_share(tuning: Tuning) -> float:
+    """It rises to 1 with the share of zeros, among which a fit's own bias misses the troughs."""
+    logged = isinstance(tuning.loss.link_function, Log)
+    zeros = np.average(tuning.sample.y == 0, weights=tuning.weights) if logged else 0.0
+    return float(PRIOR_SHARE + (1 - PRIOR_SHARE) * zeros)
 
 
 def _solution(tuning: Tuning, ridge: float) -> solver.Solution:

@@ -1,7 +1,4 @@
-"""How the fit departs from plain marginal likelihood, so that its intervals cover.
-
-The constants were set on the shapes of tests/studies/kernel_shapes.py.
-"""
+"""How one kernel's fit departs from plain marginal likelihood, so that its intervals cover."""
 
 import numpy as np
 
