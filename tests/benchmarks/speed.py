@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import transcriptions
 from scipy import special
+from timing import seconds
 
 import confsets as cs
 
@@ -40,17 +41,6 @@ while (length(times) < 7 && sum(times) < 3) {
 }
 cat(min(times))
 """
-
-
-def seconds(work, warm_up=True):
-    if warm_up:
-        work()
-    times = []
-    while len(times) < 7 and sum(times) < 3:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def row(work, peer, ours, theirs, target):

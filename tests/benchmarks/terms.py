@@ -6,13 +6,14 @@ Each time covers reading the table, tuning, and 100 intervals.
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import special
-from speed import seconds
+from timing import seconds
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "studies"))
 import mgcv
@@ -40,32 +41,20 @@ LARGE = [
 ]
 
 
-def rust(model, data):
+def rust(model, data, python):
     """mgcv-rust has no factors, so it gets their dummies as linear terms."""
-    from mgcv_rust import Gam
-
-    X = pd.get_dummies(
-        data[model.linear + model.factors + [model.unit] * bool(model.unit)].assign(
-            **data[model.smooth]
-        ),
-        drop_first=True,
-        dtype=float,
-    ).astype(float)
-    bases = {name: "parametric" for name in X if name not in model.smooth}
-    if model.random or model.exposure:
+    if model.random or model.exposure or not python:
         return np.nan
+    inputs = model.linear + model.factors + [model.unit] * bool(model.unit) + model.smooth
+    table = pd.get_dummies(data[[*inputs, "y"]], drop_first=True).astype(float)
     family = {"squared": "gaussian", "logistic": "binomial"}.get(model.family, "quasipoisson")
-
-    def work():
-        Gam(family=family, predictor_basis_map=bases).fit(X, data.y.to_numpy()).predict_ci(X[:100])
-
-    try:
-        return seconds(work)
-    except ValueError, RuntimeError:  # it fails on some tables
-        return np.nan
+    script = Path(__file__).with_name("rust_peer.py")
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder, "table.csv"), index=False)
+        return float(subprocess.check_output([python, script, path, family, *model.smooth]))
 
 
-def timed(model, data, automatic=True):
+def timed(model, data, python):
     def ours(dialect):
         return seconds(lambda: model.fit(data, dialect).get_prediction(data[:100]).summary_frame())
 
@@ -73,15 +62,15 @@ def timed(model, data, automatic=True):
     own = ours("terms")
     return {"table": model.table, "rows": len(data), "ours, s": own} | {
         "mgcv / ours": np.nanmin([gam, bam]) / own,
-        "mgcv-rust / ours": rust(model, data) / own,
-        "gam / automatic": gam / ours("automatic") if automatic and gam > 0 else np.nan,
+        "mgcv-rust / ours": rust(model, data, python) / own,
+        "gam / automatic": gam / ours("automatic") if gam > 0 else np.nan,
     }
 
 
 def tables(args):
     found = []
     for model in real_models.chosen(args):
-        found.append(timed(model, model.data()))
+        found.append(timed(model, model.data(), args.rust))
         yield found[-1]
     table = pd.DataFrame(found).set_index("table")
     for name, row in {"median": table.median(), "least": table.min()}.items():
@@ -107,13 +96,13 @@ def generated(n, curves, levels=0, family="squared"):
 
 def large(args):
     for model in LARGE:
-        yield timed(model, model.data(10**6))
+        yield timed(model, model.data(10**6), args.rust)
     for n, curves, family in [
         (50_000, 2, "squared"),
         (200_000, 5, "squared"),
         (200_000, 5, "logistic"),
     ]:
-        yield timed(*generated(n, curves, 0, family))
+        yield timed(*generated(n, curves, 0, family), args.rust)
 
 
 def scale(n, family):
@@ -142,7 +131,12 @@ def size(args):
 
 
 if __name__ == "__main__":
-    args = options(__doc__, reps=1, table="time only the tables whose name holds this")
+    args = options(
+        __doc__,
+        reps=1,
+        table="time only the tables whose name holds this",
+        rust="a Python that has mgcv-rust and pandas",
+    )
     for part in (tables, large, size):
         if args.only in part.__name__:
             show(part(args))
