@@ -28,7 +28,8 @@ def of_terms(tuning: Tuning, structure: Structure) -> list[Check]:
     owners = {
         b: t.name for t in reversed(structure.terms) for b in (*t.linear, t.smooth, *t.irregular)
     }
-    running = [owners[b] for b, block in enumerate(rows.blocks) if block in tuning.running]
+    places = [b for b, block in enumerate(rows.blocks) if block in tuning.running]
+    running = list(dict.fromkeys(owners[b] for b in places))
     smooths = [(b, block) for b, block in enumerate(rows.blocks) if isinstance(block, Smooth)]
     full = [
         owners.get(b, "the interactions")
