@@ -60,6 +60,17 @@ def test_noise_in_a_long_tail_is_not_taken_for_detail():
     assert np.mean([res.edf for res in fits]) < 6
 
 
+def test_a_logarithm_is_followed_to_a_skewed_inputs_short_end():
+    def trial(rng):
+        x = rng.lognormal(0, 1.1, 1000)
+        res = cs.KernelModel(np.log(x) + rng.normal(size=1000), x).fit()
+        low = covers(res.get_prediction([0.05]).conf_int(), np.log([0.05]))[0]
+        return {"slope": res.params.item() / np.exp(1.1**2 / 2), "low": low}
+
+    found = cs.coverage_study(trial, 25, rng=0)["mean"]
+    assert found["slope"] == pytest.approx(1, abs=0.08) and found["low"] > 0.85
+
+
 def test_the_automatic_model_levels_off_far_away_and_its_interval_does_not():
     data = line()
     found = FIT("y ~ x", data).fit().get_prediction([3.0, 5000.0])

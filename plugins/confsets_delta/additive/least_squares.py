@@ -1,5 +1,7 @@
 """One round of the tuning: a weighted least-squares problem, with its ridges chosen by REML."""
 
+import copy
+
 import numpy as np
 
 from confsets.core.sample import Sample
@@ -119,6 +121,13 @@ class LeastSquares:
         coef = solve_with(self.root, self.normal.pulls)
         coef[-1] += self._centre
         return coef
+
+    def deviance_with(self, rows: TermRows) -> float:
+        """REML's least deviance for other rows, on the last round's problem."""
+        trial = copy.copy(self)
+        trial.rows, trial.block_ridges = rows, dict(self.block_ridges)
+        trial.round()
+        return trial.optimum.deviance
 
     def _normal_equations(self) -> Normal:
         response = self.response - self._centre

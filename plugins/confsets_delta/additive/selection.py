@@ -1,4 +1,4 @@
-"""The order in which a model grows: knots, serial correlation, breaks, and the joint surface."""
+"""The order in which a model grows: warps, serial correlation, knots, breaks, the surface."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -27,7 +27,10 @@ TRIAL_REFINEMENTS = 2
 NOISELESS = 1e-7
 # A break bends a curve that has none, unless it passes for serial correlation. So a curve with
 # fewer degrees of freedom is not searched.
-LEAST_BROKEN_EDF = 2.5
+LEAST_BENT_EDF = 2.5
+# Too blunt a warp hides a steep end. So a curve with this many degrees of freedom takes a sharper
+# one, unless that costs this much deviance.
+LEAST_WARPED_EDF, WARP_DOUBT = 1.3, 3.0
 # The joint surface is dropped if it has fewer degrees of freedom than this.
 LEAST_JOINT_EDF = 0.2
 
@@ -36,6 +39,7 @@ def refine(
     tuning: Tuning, structure: Structure, timelines: Sequence[Timeline], named: bool
 ) -> None:
     """`named` says that the user asked for the timeline."""
+    _sharpen_warps(tuning, structure)
     known: Known = {place: [] for place in structure.recipes}
     estimate = None
     timeline = timelines[0] if named else _suspect(tuning, timelines)
@@ -53,6 +57,23 @@ def refine(
     for j, term in enumerate(structure.terms):
         own = [] if term.smooth is None else map(tuning.rows.blocks.index, known[term.smooth])
         structure.terms[j] = replace(term, irregular=(*term.irregular, *own))
+
+
+def _sharpen_warps(tuning: Tuning, structure: Structure) -> None:
+    """A curve such as log x is steepest at a skewed input's short end, and its slopes show it."""
+    blocks, best = list(tuning.rows.blocks), None
+    for place, recipe in structure.recipes.items():
+        if not isinstance(recipe, Spline) or tuning.edf[blocks[place]] < LEAST_WARPED_EDF:
+            continue
+        while sharper := recipe.sharper():
+            best = tuning.deviance_with(tuning.rows) if best is None else best
+            trial = [*blocks[:place], sharper.first(), *blocks[place + 1 :]]
+            deviance = tuning.deviance_with(tuning.rows.with_blocks(trial))
+            if deviance > best + WARP_DOUBT:
+                break
+            recipe, blocks, best = sharper, trial, min(deviance, best)
+            structure.recipes[place], structure.blocks[place] = recipe, blocks[place]
+    _take(tuning, blocks)
 
 
 def _suspect(tuning: Tuning, timelines: Sequence[Timeline]) -> Timeline | None:
@@ -103,7 +124,7 @@ def _take(tuning: Tuning, blocks: list[Block]) -> bool:
 def _try_breaks(tuning: Tuning, structure: Structure, known: Known) -> bool:
     """Fit each spline's likeliest break under white noise, if it is plain."""
     for place, recipe in structure.recipes.items():
-        if isinstance(recipe, Spline) and tuning.edf[structure.blocks[place]] > LEAST_BROKEN_EDF:
+        if isinstance(recipe, Spline) and tuning.edf[structure.blocks[place]] > LEAST_BENT_EDF:
             found = _search(tuning, structure, place, [], 1)
             known[place] = found if _plain(found) else []
     return _take(tuning, _with_breaks(structure.blocks, known, tuning))
@@ -154,7 +175,7 @@ def _refine_terms(tuning: Tuning, structure: Structure, known: Known) -> None:
             breakable = recipe.flexible and len(columns) == 1
             # Bandwidths are searched first, and again beside the first plain break.
             searching = isinstance(recipe, Searched) and (not done or (done == 2 and before))
-            bent = before or tuning.serial or tuning.edf[block] > LEAST_BROKEN_EDF
+            bent = before or tuning.serial or tuning.edf[block] > LEAST_BENT_EDF
             if breakable and not searching and bent:
                 most = 1 if isinstance(recipe, Searched) and done == 1 else breaks.MOST_BREAKS
                 known[place] = _search(tuning, structure, place, known[place], most)

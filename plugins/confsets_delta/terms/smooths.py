@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -22,6 +23,8 @@ SPLINE_WIDTH = 3.0
 CIRCLE_WIDTH = 0.4
 FIRST_TOLERANCE, FIRST_RANK = 1e-4, 30
 MOST_KNOTS = 400
+# A knee moves towards the edge by this factor a step, while it leaves so many values before it.
+KNEE_STEP, KNEE_VALUES = 4.0, 3
 
 
 def is_flexible(kernel: Kernel) -> bool:
@@ -83,6 +86,18 @@ class Spline(Recipe):
     @property
     def most_knots(self) -> int:
         return min(len(self.values), self.most_rank or MOST_KNOTS)
+
+    def sharper(self) -> Self | None:
+        """With a long tail's warp nearer to the logarithm, if it has values to resolve there."""
+        column = self.coordinates.columns[0]
+        warp = self.coordinates.warps.get(column)
+        if warp is None or warp.knee is None:
+            return None
+        knee = warp.knee / KNEE_STEP
+        if np.count_nonzero(abs(self.spread.values - warp.edge) < abs(knee)) < KNEE_VALUES:
+            return None
+        warps = {column: replace(warp, knee=knee)}
+        return replace(self, coordinates=replace(self.coordinates, warps=warps))
 
     def on_knots(self, count: int) -> Smooth:
         knots = marks(self.values, min(count, self.most_knots))
