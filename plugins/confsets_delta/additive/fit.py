@@ -32,7 +32,6 @@ from confsets_delta.terms.irregular import Break
 from confsets_delta.terms.rows import TermRows
 from confsets_delta.terms.smooths import Searched
 from confsets_delta.terms.structure import Structure
-from confsets_families.links import Log
 
 # The share of a curve's prior that counts as bias. A prior fitted to the whole curve overstates it
 # where the curve is straight, and the fit's own bias adds the rest where it bends.
@@ -146,8 +145,8 @@ def _optimum(tuning: Tuning, structure: Structure, plain: bool) -> Optimum:
 
 def _prior_share(tuning: Tuning) -> float:
     """It rises to 1 with the share of zeros, among which a fit's own bias misses the troughs."""
-    logged = isinstance(tuning.loss.link_function, Log)
-    zeros = np.average(tuning.sample.y == 0, weights=tuning.weights) if logged else 0.0
+    positive = tuning.loss.linked and not tuning.loss.binary
+    zeros = np.average(tuning.sample.y == 0, weights=tuning.weights) if positive else 0.0
     return float(PRIOR_SHARE + (1 - PRIOR_SHARE) * zeros)
 
 
