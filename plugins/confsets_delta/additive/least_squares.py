@@ -104,15 +104,19 @@ class LeastSquares:
         rows = self.rows
         return {b: span for b, span in zip(rows.blocks, rows.spans, strict=True) if b.penalised}
 
-    def round(self) -> Array:
-        """Tune the ridges, and return the coefficients."""
-        rows, curvature, tuned = self.rows, self.curvature, self.tuned
+    def _tune(self) -> None:
+        rows, curvature = self.rows, self.curvature
         shifted = self.response - self.response[0]
         self._centre = (self.response[0] + curvature @ shifted / curvature.sum()) * rows.intercept
         del shifted
         self.gram = rows.gram(curvature)
         self.normal, self.ridge = self._normal_equations(), self._untuned_ridges()
         self.optimum = self._optimum()
+
+    def round(self) -> Array:
+        """Tune the ridges, and return the coefficients."""
+        self._tune()
+        tuned = self.tuned
         for (block, span), ridge in zip(tuned.items(), self.optimum.ridges, strict=True):
             self.block_ridges[block] = ridge
             self.ridge[span] = ridge * self.inflation.get(block, 1.0)
@@ -123,10 +127,16 @@ class LeastSquares:
         return coef
 
     def deviance_with(self, rows: TermRows) -> float:
-        """REML's least deviance for other rows, on the last round's problem."""
+        """REML's least deviance for other rows, on the last round's problem.
+
+        New blocks keep the ridges found, from which to start.
+        """
         trial = copy.copy(self)
-        trial.rows, trial.block_ridges = rows, dict(self.block_ridges)
-        trial.round()
+        trial.design_effect, trial.least_noise = self.normal.design_effect, self.normal.least_noise
+        trial.rows = rows
+        trial._tune()
+        found = dict(zip(trial.tuned, trial.optimum.ridges, strict=True))
+        self.block_ridges = found | self.block_ridges
         return trial.optimum.deviance
 
     def _normal_equations(self) -> Normal:

@@ -61,19 +61,19 @@ def refine(
 
 def _sharpen_warps(tuning: Tuning, structure: Structure) -> None:
     """A curve such as log x is steepest at a skewed input's short end, and its slopes show it."""
-    blocks, best = list(tuning.rows.blocks), None
+    rows, best = tuning.rows, tuning.optimum.deviance
     for place, recipe in structure.recipes.items():
-        if not isinstance(recipe, Spline) or tuning.edf[blocks[place]] < LEAST_WARPED_EDF:
+        if not isinstance(recipe, Spline) or tuning.edf[rows.blocks[place]] < LEAST_WARPED_EDF:
             continue
         while sharper := recipe.sharper():
-            best = tuning.deviance_with(tuning.rows) if best is None else best
-            trial = [*blocks[:place], sharper.first(), *blocks[place + 1 :]]
-            deviance = tuning.deviance_with(tuning.rows.with_blocks(trial))
-            if deviance > best + WARP_DOUBT:
+            block = sharper.first()
+            trial = rows.with_blocks([*rows.blocks[:place], block, *rows.blocks[place + 1 :]])
+            if (deviance := tuning.deviance_with(trial)) > best + WARP_DOUBT:
                 break
-            recipe, blocks, best = sharper, trial, min(deviance, best)
-            structure.recipes[place], structure.blocks[place] = recipe, blocks[place]
-    _take(tuning, blocks)
+            recipe, rows, best = sharper, trial, min(deviance, best)
+            structure.recipes[place], structure.blocks[place] = recipe, block
+    if rows is not tuning.rows:
+        tuning.settle(rows)
 
 
 def _suspect(tuning: Tuning, timelines: Sequence[Timeline]) -> Timeline | None:

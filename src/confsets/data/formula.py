@@ -105,8 +105,8 @@ class Formula:
                     self.labels.add(inner)
                 if name is None or name in bound:
                     continue
-                if (name in data.columns and node not in functions) or syntax.calls(node, "Q"):
-                    used.append(str(column_of(data, name).name))
+                if (name in self._columns and node not in functions) or syntax.calls(node, "Q"):
+                    used.append(name if name in self._columns else str(column_of(data, name).name))
                     continue
                 value = scope.get(name)
                 value = value.resolve() if isinstance(value, LazyImportType) else value
