@@ -331,7 +331,7 @@ class KernelResults(Ellipsoid):
         grid = self._grid(along, grid)
         column, title = str(grid.name), self.model.sample.label
         rows = self._design.along(column, grid, at)
-        held = {name: rows[name].iloc[0] for name in self._design.variables if name != column}
+        held = self._design.held(column, at)
         functional: Functional = Values(rows)
         if derivative and baseline is not None:
             raise OptionError("Give a curve derivative= or baseline=, not both.")
@@ -376,7 +376,7 @@ class KernelResults(Ellipsoid):
         crossings, pieces = invert(np.linspace(*span, 400), above, accepted)
         if not crossings:
             pieces = left_open(pieces, *span)
-        found = InverseSet(name, value, level, crossings, pieces)
+        found = InverseSet(name, value, level, crossings, pieces, self._design.held(name, at))
         calendar = self._design.variables[name].calendar
         return DatedInverse.of(found, calendar) if calendar else found
 

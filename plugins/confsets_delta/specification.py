@@ -133,27 +133,6 @@ class Specification(Model):
         fitted = self._request.extras
         return new_offset(self.sample.design, new, fitted, offset=offset, exposure=exposure)
 
-    def _column(self, given: Any, what: str) -> pd.Series:
-        """A column of the user's table, or a vector like one, at the sample's rows."""
-        column = self._source.column(given, what)
-        column = column if self.sample.rows is None else column.iloc[self.sample.rows]
-        if (missing := columns.is_missing(column)).any():
-            raise DataError(f"{what} is missing (NaN) in {missing.sum()} rows. Fill them.")
-        return column
-
-    def groups(self, given: Any) -> pd.Series:
-        """The labels that `by=` stands for."""
-        column = self._column(given, "by")
-        return pd.Series(columns.read(column, as_labels=True), name=column.name)
-
-    def subset(self, given: Any) -> Array:
-        """The rows that `subset=` stands for."""
-        column = self._column(given, "subset")
-        marks = columns.as_numbers(column) if columns.kind_of(column) == "numbers" else None
-        if marks is None or not np.isin(marks, (0, 1)).all():
-            raise OptionError("subset must be True or False for each row, as `data.g == 'a'` is.")
-        return np.asarray(marks == 1)
-
     def times(self, given: Any) -> Times:
         """The values that `time=` stands for."""
         if not isinstance(self.sample.design, Inputs):
@@ -162,7 +141,7 @@ class Specification(Model):
             )
         if given is True:
             raise OptionError("time= takes the column of the times, by name or as an array.")
-        column = self._column(given, "time")
+        column = self.column(given, "time")
         if not (days := dates.holds(column)) and columns.kind_of(column) != "numbers":
             raise DataError(
                 f"time must be numbers or dates, but {column.name!r} holds {column.iloc[0]!r}. "

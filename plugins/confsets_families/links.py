@@ -78,3 +78,19 @@ class Cloglog(Link):
 
     def link(self, mean: Array) -> Array:
         return np.asarray(np.log(-np.log1p(-mean)))
+
+
+class LogShare(Link):
+    """η = log(αμ / (1 + αμ)), the negative binomial's natural parameter. It is below 0."""
+
+    def __init__(self, alpha: float) -> None:
+        self.alpha = alpha
+
+    def mean(self, index: Array) -> Array:
+        return np.asarray(1 / (self.alpha * np.expm1(-index)))
+
+    def slope(self, index: Array) -> Array:
+        return np.asarray(self.mean(index) * (1 + self.alpha * self.mean(index)))
+
+    def link(self, mean: Array) -> Array:
+        return np.asarray(-np.log1p(1 / (self.alpha * mean)))

@@ -1,4 +1,4 @@
-"""Finite-sample regions for binary responses, by label resampling (Tamás 2020)."""
+"""Finite-sample regions for binary responses and counts, by label resampling (Tamás 2020)."""
 
 from confsets.core.hookspecs import hookimpl
 from confsets.core.ranker import Ranker

@@ -15,11 +15,16 @@ from confsets_resampling.intervals.region import Region
 from confsets_resampling.profile.calibrated import ProfileTest
 from confsets_resampling.profile.dispersion import Dispersion
 from confsets_resampling.profile.ratio import Observed
+from confsets_resampling.specification import Specification
 
 MONTE_CARLO = "Monte Carlo error"
 # The kernel test takes fewer label sets than the fit if their labels would be more than this, but
 # no fewer than it needs to reject at 0.025.
 MOST_LABELS, FEWEST_SETS = 10_000_000, 40
+# The same for labels that are drawn afresh for each θ.
+MOST_DRAWN = 100_000
+# Among this many levels, with fewer rows each than this, other log-odds are a tenth too large.
+MANY_LEVELS, FEW_ROWS = 5, 10
 
 
 def search(
@@ -31,17 +36,9 @@ def search(
 ) -> list[Check]:
     """The shape and the Monte Carlo error of what `test` gave, or without one the projections."""
     bounds = np.array([interval.bounds for interval in intervals])
-    errors = np.array([interval.errors for interval in intervals])
     if test:
-        error = float((errors[:, :2] / _half_widths(bounds, test.observed)).max())
         shape = _shape(False, bounds, bool(region.rivals) and len(region.pieces(need)) > 1, names)
-        meaning = (
-            f"The Monte Carlo standard error is at most {error:.1%} of the half-width for a bound, "
-            f"and {errors[:, 2].max():.2g} for a p-value. Four times the m halves it."
-            if errors.any() or not test.enumeration
-            else "Every outcome was enumerated, so the table has no Monte Carlo error."
-        )
-        return [shape, Check(MONTE_CARLO, error, meaning)]
+        return [shape, monte_carlo(intervals, _half_widths(bounds, test.observed), test)]
     blur, split = _along_rays(region, need, intervals)
     pieces = region.pieces(need, whole=False)
     meaning = (
@@ -54,6 +51,19 @@ def search(
     return [shape, Check(MONTE_CARLO, blur, meaning)]
 
 
+def monte_carlo(intervals: Sequence[Interval], halves: Array, test: ProfileTest) -> Check:
+    """The error of the refits' intervals, which have these half-widths."""
+    errors = np.array([interval.errors for interval in intervals])
+    error = float((errors[:, :2] / halves).max())
+    meaning = (
+        f"The Monte Carlo standard error is at most {error:.1%} of the half-width for a bound, "
+        f"and {errors[:, 2].max():.2g} for a p-value. Four times the m halves it."
+        if errors.any() or not test.enumeration
+        else "Every outcome was enumerated, so the table has no Monte Carlo error."
+    )
+    return Check(MONTE_CARLO, error, meaning)
+
+
 def _half_widths(bounds: Array, observed: Observed) -> Array:
     """For an interval that is open on one side, its other bound's distance from the peak."""
     peak = observed.law.objective.basis @ observed.peaks[0]
@@ -62,24 +72,42 @@ def _half_widths(bounds: Array, observed: Observed) -> Array:
     return np.where(halves > 0, halves, np.inf)
 
 
-def variation(dispersion: Dispersion | None, correlation: float) -> list[Check]:
-    """Whether rows of counts vary more than binomially, and what was done about it."""
+def variation(dispersion: Dispersion | None, extra: float, binary: bool) -> list[Check]:
+    """Whether rows of counts vary more than their family allows, and what was done about it."""
     if not dispersion:
         return []
     meaning = (
         f"Pearson's chi-square is {show(dispersion.pearson)} on {dispersion.dof} degrees of "
-        f"freedom; under binomial variation its exact p-value is {dispersion.pvalue:.3f}. "
+        f"freedom; under {'binomial' if binary else 'Poisson'} variation its exact p-value is "
+        f"{dispersion.pvalue:.3f}. "
     )
-    if correlation:
+    if extra:
+        size = f"a correlation of {extra:.2g} within a row"
+        size = size if binary else f"a negative binomial alpha of {extra:.2g}"
         meaning += (
-            "The intervals, bands and tests allow for more variation, with a correlation of "
-            f"{correlation:.2g} within a row; that allowance is approximate. The joint region "
-            "(contains, rank, scan) makes none."
+            f"The intervals, bands and tests allow for more variation, with {size}; that "
+            "allowance is approximate. The joint region (contains, rank, scan) makes none."
         )
     elif dispersion.excessive:
         meaning += "With dispersion=False nothing allows for that, so intervals may be too short."
-    ok = not (correlation or dispersion.excessive)
+    ok = not (extra or dispersion.excessive)
     return [Check("dispersion", dispersion.pearson / dispersion.dof, meaning.strip(), ok)]
+
+
+def small_levels(model: Specification) -> list[Check]:
+    """A parameter for each of many small groups biases the others, however many there are."""
+    sample, found = model.sample, []
+    for term in sample.design.terms if model.family.distribution.binary else []:
+        levels = len(term.columns) + 1
+        many = term.categorical and levels >= MANY_LEVELS and len(sample.design.terms) > 1
+        if many and (each := sample.nobs / levels) < FEW_ROWS and len(term.variables) == 1:
+            meaning = (
+                f"With {each:.1f} rows for each level of {term.name!r}, the other estimates are "
+                "too far from 0: twice as far, for pairs. If those are strata or matched sets, "
+                f"take the term out and pass strata={term.variables[0]!r}."
+            )
+            found.append(Check("small levels", each, meaning, False))
+    return found
 
 
 def comparisons(estimate: Estimate, names: Sequence[str], wald: Array) -> list[Check]:
@@ -99,11 +127,9 @@ def separation(estimate: Estimate, names: Sequence[str]) -> Check:
     if estimate.separation is None:
         return Check("separation", "none", "No direction of θ predicts any row perfectly.")
     columns = [name for name, value in zip(names, estimate.params, strict=True) if np.isinf(value)]
-    count = estimate.model.sizes[estimate.separation.rows].sum()
     meaning = (
-        f"The model can predict {count:.0f} observations perfectly, so the "
-        f"estimate is infinite for {listed(columns)}. Firth's is finite. The finite bounds and the "
-        "p-values hold."
+        f"{estimate.separated}, so the estimate is infinite for {listed(columns)}. Firth's is "
+        "finite. The finite bounds and the p-values hold."
     )
     return Check("separation", ", ".join(columns), meaning, False)
 
@@ -123,7 +149,8 @@ def _shape(empty: bool, bounds: Array, split: bool, names: Sequence[str]) -> Che
 
 
 def lack_of_fit(region: Region, need: int, overdispersed: bool) -> Check:
-    m = min(region.labels.m, max(MOST_LABELS // len(region.model.X), FEWEST_SETS))
+    most = MOST_LABELS if region.labels.turn_singly else MOST_DRAWN
+    m = min(region.labels.m, max(most // len(region.model.X), FEWEST_SETS))
     need = max((need - 1) * m // region.labels.m + 1, min(need, 2))
     support = region.with_ranker(registry.ranker("lack-of-fit"), m).best_support(need)
     if support >= need:

@@ -1,16 +1,20 @@
 """The inputs at which some accepted θ gives a chosen probability, as in Fieller's method."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from confsets.data.parameters import FloatSeries
 from confsets.errors import DataError
 from confsets.report.inverse import InverseSet, invert, left_open
+from confsets.report.summary import Summary, settings
 from confsets.toolkit import Array, progress
 from confsets_families.links import Logit
 from confsets_resampling.families.base import IndexFamily
-from confsets_resampling.prediction import fitted_prob, projected_bounds, quantity_at
+from confsets_resampling.prediction import projected_bounds, quantity_at
 from confsets_resampling.profile.null import Combinations
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.specification import Specification
@@ -18,6 +22,51 @@ from confsets_resampling.specification import Specification
 BEYOND = np.array([0.25, 1, 4, 32, 1e3, 1e5])
 # How closely the end of a formula's domain is found, as a share of the data's range.
 RESOLUTION = 1e-10
+
+
+class InverseSets(dict[Any, InverseSet]):
+    """The `InverseSet` of each level of a column, by level.
+
+    Examples
+    --------
+    >>> doses = {"dose": [1, 2, 3] * 2, "sex": list("FFFMMM"), "dead": [2, 9, 17, 6, 13, 19]}
+    >>> model = cs.ExactModel.from_formula("dead + I(20 - dead) ~ dose + sex", doses)
+    >>> model.fit(rng=0).inverse(0.5, along="dose", by="sex").params.round(1).tolist()
+    [2.1, 1.5]
+    """
+
+    def __init__(self, by: str, sets: Mapping[Any, InverseSet]) -> None:
+        super().__init__(sets)
+        self.by, self._labels = by, [settings({by: level}) for level in sets]
+
+    @property
+    def params(self) -> FloatSeries:
+        """Each level's estimate."""
+        return pd.Series([one.estimate for one in self.values()], self._labels)
+
+    def conf_int(self) -> pd.DataFrame:
+        """For each level, the shortest interval that holds its whole set."""
+        return pd.concat([one.conf_int() for one in self.values()]).set_axis(self._labels)
+
+    def summary(self) -> Summary:
+        """The estimates and the sets."""
+        first = next(iter(self.values()))
+        held = {name: value for name, value in first.held.items() if name != self.by}
+        whole = replace(first, held=held, crossings=(0.0,), pieces=((0.0, 0.0),)).summary()
+        own = {
+            k: replace(one, held={}).summary()
+            for k, one in zip(self._labels, self.values(), strict=True)
+        }
+        notes = [f"For {label}: {note}" for label, one in own.items() for note in one.notes[1:]]
+        table = pd.concat([one.table for one in own.values()]).set_axis(self._labels)
+        facts = [("Along", first.along), *whole.facts]
+        return replace(whole, facts=facts, table=table, notes=[*whole.notes, *notes])
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
 
 
 def inverse_set(
@@ -36,7 +85,7 @@ def inverse_set(
         return model.inputs(design.along(name, x, at))
 
     def offsets(x: Array) -> Array:
-        return model.offsets(design.along(name, x, at), offset)
+        return model.offsets(design.along(name, x, at), offset, model.unit_exposure)
 
     def defined(x: Array) -> bool:
         try:
@@ -46,7 +95,7 @@ def inverse_set(
         return True
 
     def above(x: Array) -> Array:
-        return fitted_prob(region, inputs(x), offsets(x)) > value
+        return region.estimate.means(inputs(x), offsets(x)) > value
 
     def accepted(x: Array) -> Array:
         X = inputs(x)
@@ -70,7 +119,9 @@ def inverse_set(
         pieces = left_open(
             pieces, low if not len(below) else None, high if not len(beyond) else None
         )
-    return InverseSet(name, value, 1 - rank_set.alpha(need), crossings, pieces)
+    return InverseSet(
+        name, value, 1 - rank_set.alpha(need), crossings, pieces, design.held(name, at)
+    )
 
 
 def _accepts(rank_set: RankSet, need: int, x: Array, target: float) -> bool:

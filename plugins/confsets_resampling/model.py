@@ -1,4 +1,4 @@
-"""Parametric models for a binary response, with finite-sample regions."""
+"""Parametric models for labels and counts, with finite-sample regions."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,39 +9,41 @@ from confsets import limits, seeds
 from confsets.data.parameters import read_alpha
 from confsets.errors import OptionError, refuse_options
 from confsets.toolkit import number
-from confsets_families.distributions import BERNOULLI
 from confsets_resampling.engine.counts import CountLabels, Shares
-from confsets_resampling.engine.labels import Labels, read_m, top_rank
+from confsets_resampling.engine.labels import Labels, StratifiedLabels, read_m, top_rank
 from confsets_resampling.intervals.region import Region
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.rankers.score import Score, moving_score
 from confsets_resampling.results import ExactResults
 from confsets_resampling.specification import ROWS, Specification
+from confsets_resampling.stratified import one_row_a_trial
 
 # Drawing a count costs as much as turning this many labels, and pays from so many trials in all.
 TRIALS_A_DRAW, FEW_TRIALS = 20, 2000
 
 
 class ExactModel(Specification):
-    """A binary regression whose confidence region is exact at every sample size (Tamás 2020).
+    """A regression of labels or counts, whose region is exact at any sample size (Tamás 2020).
 
     Parameters
     ----------
     y : (n,) array or Series
-        0/1, -1/+1, bool or two labels.
+        0/1, -1/+1, bool or two labels; for `"poisson"`, counts.
     X : (n,) or (n, d) array, or a frame
     family : str or ParametricFamily
     ranker : str or Ranker
     intercept : bool
         Whether to put `Intercept` in front, if the family takes one and no column is constant.
-    offset : array or column name, optional
-        Added to the linear index.
+    offset, exposure : array or column name, optional
+        The offset, and the logarithm of the exposure, are added to the linear index.
+    strata : array or column name, optional
+        Strata or matched sets. Each has its own intercept, which conditioning removes.
     missing : "raise" or "drop"
     event : optional
         The label that counts as 1; by default the later in sorted or category order.
     dispersion : bool, optional
-        Whether to allow for rows of counts that vary more than binomially. By default an exact
-        test decides.
+        Whether to allow for counts that vary more than binomial or Poisson ones. By default an
+        exact test decides.
 
     Examples
     --------
@@ -97,12 +99,18 @@ class ExactModel(Specification):
     def _region(self, m: int, seed: int) -> Region:
         """The rank test, with a row for each trial unless the default ranker can pool very many."""
         cells, nobs, default = self.cells, self.sample.nobs, isinstance(self.ranker, Score)
+        distribution = self.family.distribution
         pooled = default and nobs > max(FEW_TRIALS, TRIALS_A_DRAW * len(cells.trials))
+        pooled &= distribution.binary and not self.stratified
         n = len(cells.trials) if pooled else nobs
         limits.enforce(
             ROWS, n, "Here each trial is a row. Use the default ranker on pooled counts."
         )
         limits.enforce("labels (m times n) in an exact model", m * n, "Lower m.")
+        if self.stratified:
+            each = one_row_a_trial(cells)
+            within = StratifiedLabels(distribution, each.events, m, seed)
+            return Region(each.model, within, self.ranker, cells)
         if pooled:
             labels = CountLabels(Shares(cells.trials), cells.shares, m, seed)
             return Region(cells.model, labels, moving_score(self.family, cells.model.X), cells)
@@ -110,4 +118,4 @@ class ExactModel(Specification):
         rows = np.argsort(self.places, kind="stable") if default else np.arange(len(self.places))
         rows = np.repeat(rows, self.start.sizes[rows].astype(int))
         model = replace(self.start.on_rows(rows), trials=None)
-        return Region(model, Labels(BERNOULLI, self.sample.y[rows], m, seed), self.ranker, cells)
+        return Region(model, Labels(distribution, self.sample.y[rows], m, seed), self.ranker, cells)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from confsets import parallel
+from confsets.errors import OptionError
 from confsets.report.prediction import Prediction
 from confsets.toolkit import Array, blocks, expit
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
@@ -18,15 +19,6 @@ from confsets_resampling.rank_set import RankSet
 
 # Searches of the joint region pool what they find, so each can be short.
 POOLED = Effort(islands=3, exploring=4, refining=4, polishing=2)
-
-
-def fitted_prob(region: Region, X: Array, offset: Array) -> Array:
-    family = region.model.family
-    if isinstance(family, IndexFamily):
-        prob = family.mean(region.estimate.of(family.design(X)) + offset)
-    else:
-        prob = family.prob(region.estimate.finite[None], X)[0]
-    return np.asarray(np.clip(prob, 0, 1))
 
 
 def quantity_at(family: ParametricFamily, x: Array) -> Quantity:
@@ -45,7 +37,7 @@ def prob_bounds(rank_set: RankSet, X: Array, offset: Array, need: int, simultane
     bounds = np.array(parallel.run(work, quantities, n_jobs, "predictions")).reshape(-1, 2)
     bounds = bounds[place.ravel()]
     if isinstance(family, IndexFamily):
-        bounds = np.clip(family.mean(bounds + offset[:, None]), 0, 1)
+        bounds = np.clip(family.mean(bounds + offset[:, None]), *family.span)
     else:
         bounds = expit(np.where(bounds * SIDES >= LogOdds.REACH, np.inf * np.array(SIDES), bounds))
     if not (simultaneous or rank_set.projected):
@@ -79,7 +71,7 @@ def projected_bounds(
             cloud = np.vstack(points + [projection.points for projection in projections])
             for part in blocks(len(cloud), len(design)):
                 bounds = _widened(bounds, cloud[part] @ design.T)
-        return np.clip(family.mean(bounds[place.ravel()] + offset[:, None]), 0, 1)
+        return np.clip(family.mean(bounds[place.ravel()] + offset[:, None]), *family.span)
     for piece in pieces:
         search = partial(_extreme_thetas, piece, need, effort)
         points += parallel.run(search, list(distinct), n_jobs, "predictions")
@@ -123,7 +115,7 @@ class ExactPrediction(Prediction):
 
     def __init__(self, rank_set: RankSet, X: Array, offset: Array, index: pd.Index) -> None:
         self._rank_set, self._X, self._offset, self.index = rank_set, X, offset, index
-        self.predicted_mean = fitted_prob(rank_set.region, X, offset)
+        self.predicted_mean = rank_set.region.estimate.means(X, offset)
         self._found: dict[tuple[int, bool], Array] = {}
 
     def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
@@ -143,6 +135,8 @@ class ExactPrediction(Prediction):
             whether the whole band agrees, so that this is the Bayes decision. `misclassification`
             is the chance that the decision is wrong, with its bounds beside it.
         """
+        if not self._rank_set.region.model.family.distribution.binary:
+            raise OptionError("decisions() classifies, so it needs a binary response.")
         low, high = self.conf_int(alpha, simultaneous=True).to_numpy().T
         event = self.predicted_mean > 0.5
         columns = {

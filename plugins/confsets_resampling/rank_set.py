@@ -11,14 +11,17 @@ from confsets.core.check import Check
 from confsets.core.confidence_set import ConfidenceSet
 from confsets.toolkit import Array, blocks, progress
 from confsets_resampling import diagnostics
+from confsets_resampling.cells import Cells
 from confsets_resampling.engine.labels import top_rank
 from confsets_resampling.intervals.combination import Interval, hull, interval
 from confsets_resampling.intervals.region import Region
 from confsets_resampling.profile.dispersion import Dispersion, measure
-from confsets_resampling.profile.null import Combinations
+from confsets_resampling.profile.null import Combinations, Quantity
 from confsets_resampling.profile.refits import Refits
 from confsets_resampling.rankers.score import Score
 from confsets_resampling.specification import Specification
+
+type Hypotheses = Sequence[tuple[Quantity, float]]
 
 REFITTED = (
     "Finite-sample tests of a penalised likelihood ratio, not Wald tests: each p-value is "
@@ -68,14 +71,22 @@ class RankSet(ConfidenceSet):
         counts = self._model.counts
         return measure(counts, self.region.estimate) if counts else None
 
-    @cached_property
-    def refits(self) -> Refits:
+    def _refits(self, cells: Cells | None) -> Refits:
         allows = self._allows
         if allows is None:
             allows = bool(self.dispersion and self.dispersion.excessive)
-        cells = None if self.projected else self._model.cells
         counts = self._model.counts if allows else None
         return Refits.of(self.region.estimate, cells, counts, self.m, self.region.labels.seed)
+
+    @cached_property
+    def refits(self) -> Refits:
+        """The tests behind the table, beside any projection."""
+        return self._refits(None) if self.projected else self.own_refits
+
+    @cached_property
+    def own_refits(self) -> Refits:
+        """The tests for what no projection gives, whatever the ranker."""
+        return self._refits(self._model.cells)
 
     @cached_property
     def estimate(self) -> Array:  # type: ignore[override]
@@ -94,17 +105,21 @@ class RankSet(ConfidenceSet):
     def pvalue(self, values: Array) -> Array:
         return np.asarray((self.m + 1 - self.ranks_of(values)) / self.m)
 
-    def _intervals(self, matrix: Array, targets: Array, need: int, n_jobs: int) -> list[Interval]:
+    def refitted(self, hypotheses: Hypotheses, need: int, side: int) -> list[Interval]:
+        """For each quantity and its null value, from refits alone."""
+        work = partial(interval, None, self.own_refits, need, self.m, side)
+        return parallel.run(work, hypotheses, self.n_jobs, "intervals")
+
+    def _intervals(self, hypotheses: Hypotheses, need: int, n_jobs: int) -> list[Interval]:
         if self.projected:
             self.projected.warm_up(need)
-        hypotheses = list(zip(matrix, targets, strict=True))
-        work = partial(interval, self.projected, self.refits, need, self.m)
+        work = partial(interval, self.projected, self.refits, need, self.m, 0)
         return parallel.run(work, hypotheses, n_jobs, "intervals")
 
     def _table(self, need: int, n_jobs: int | None = None) -> list[Interval]:
         if need not in self._tables:
-            zeros = np.zeros(len(self._unit))
-            self._tables[need] = self._intervals(self._unit, zeros, need, n_jobs or self.n_jobs)
+            hypotheses = _each(self._unit, np.zeros(len(self._unit)))
+            self._tables[need] = self._intervals(hypotheses, need, n_jobs or self.n_jobs)
         return self._tables[need]
 
     def bounds(self, alpha: float | None, simultaneous: bool, n_jobs: int | None = None) -> Array:
@@ -127,8 +142,9 @@ class RankSet(ConfidenceSet):
     def pvalues(self) -> Array:
         return np.array([row.pvalue for row in self._table(self.critical_count(None))])
 
-    def test_each(self, matrix: Array, targets: Array, alpha: float | None) -> Array:
-        rows = self._intervals(matrix, targets, self.critical_count(alpha), self.n_jobs)
+    def test_each(self, matrix: Array, targets: Array, alpha: float | None, side: int) -> Array:
+        each, need = _each(matrix, targets), self.critical_count(alpha)
+        rows = self.refitted(each, need, side) if side else self._intervals(each, need, self.n_jobs)
         found = [[*row.bounds, row.pvalue] for row in rows]
         return np.column_stack([self.region.estimate.of(matrix), found])
 
@@ -143,6 +159,15 @@ class RankSet(ConfidenceSet):
         return self.region.axes(self.critical_count(None))
 
     @cached_property
+    def model_checks(self) -> list[Check]:
+        """Those on which anything derived from the model rests."""
+        extra = self.refits.extra
+        return [
+            *diagnostics.variation(self.dispersion, extra, self._model.family.distribution.binary),
+            diagnostics.lack_of_fit(self.region, self.critical_count(None), extra > 0),
+        ]
+
+    @cached_property
     def checks(self) -> Sequence[Check]:  # type: ignore[override]
         estimate, need = self.region.estimate, self.critical_count(None)
         half = ndtri((1 + self.level) / 2) * estimate.errors
@@ -150,11 +175,15 @@ class RankSet(ConfidenceSet):
         table, region = self._table(need), self.region
         return [
             diagnostics.separation(estimate, self.names),
-            *diagnostics.search(region, need, self.names, table, self.refits.binomial),
-            *diagnostics.variation(self.dispersion, self.refits.correlation),
-            diagnostics.lack_of_fit(region, need, self.refits.correlation > 0),
+            *diagnostics.search(region, need, self.names, table, self.refits.own),
+            *self.model_checks,
+            *diagnostics.small_levels(self._model),
             *diagnostics.comparisons(estimate, self.names, wald),
         ]
+
+
+def _each(matrix: Array, targets: Array) -> Hypotheses:
+    return [(Combinations(row[None]), target) for row, target in zip(matrix, targets, strict=True)]
 
 
 def _ranks(region: Region, thetas: Array, n_jobs: int = 1) -> Array:

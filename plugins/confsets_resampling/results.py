@@ -1,7 +1,8 @@
 """The results of an exact fit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, overload
 
 import numpy as np
@@ -10,19 +11,34 @@ lazy from matplotlib.axes import Axes
 
 from confsets.core import registry
 from confsets.data.parameters import FloatSeries, Vector, optional_alpha, read_values
-from confsets.errors import OptionError
+from confsets.errors import OptionError, choice
 from confsets.report import plots
 from confsets.report.inverse import InverseSet
 from confsets.report.results import Origin, Results, sample_facts
 from confsets.report.summary import Summary, percent
 from confsets.toolkit import Array, number
+from confsets_resampling.derived.derived_set import DerivedSet
+from confsets_resampling.derived.effects import average_effects
+from confsets_resampling.derived.transforms import transformed
 from confsets_resampling.diagnostics import MONTE_CARLO
-from confsets_resampling.inverse import inverse_set
-from confsets_resampling.prediction import ExactPrediction, fitted_prob
+from confsets_resampling.estimation.conditional import ConditionalEstimate
+from confsets_resampling.families.conditional import Conditional
+from confsets_resampling.inverse import InverseSets, inverse_set
+from confsets_resampling.prediction import ExactPrediction
 from confsets_resampling.profile.firth import firth
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.scan import Scan
 from confsets_resampling.specification import Specification
+
+WORST = "worst plausible values of the other parameters"
+
+
+def _strata_facts(model: Specification) -> list[tuple[str, object]]:
+    if model.sample.groups is None:
+        return []
+    family = model.cells.model.family
+    assert isinstance(family, Conditional)
+    return [("Strata", model.sample.groups.max() + 1), ("Informative", len(family.strata.totals))]
 
 
 class ExactResults(Results):
@@ -51,24 +67,25 @@ class ExactResults(Results):
         facts = [
             *sample_facts(model.sample),
             ("Events", int(model.rows.events.sum())),
-            ("Family", registry.name_of(model.family)),
+            *_strata_facts(model),
+            ("Family", model.family_name),
             ("Ranker", registry.name_of(model.ranker)),
             ("Level", level),
             ("Label sets", f"{self.m}, ranks {self.ranks[0]} to {self.ranks[1]}"),
             ("Seed", labels.seed),
         ]
+        binary = model.family.distribution.binary
         notes = [
-            "If the family is right and the trials independent, the joint region holds the true "
-            f"parameters with probability exactly {level}, at any sample size.",
+            f"If the family is right and the {'trials' if binary else 'counts'} independent, the "
+            f"joint region holds the true parameters with probability exactly {level}, at any "
+            "sample size.",
             f"Each interval then covers with at least {level}, if a numerical search finds the "
-            + (
-                "region's ends."
-                if rank_set.projected
-                else "worst plausible values of the other parameters."
-            ),
+            + ("region's ends." if rank_set.projected else f"{WORST}."),
         ]
+        kind = "conditional" if model.stratified else "binary" if binary else "count"
+        title = f"Exact {kind} regression"
         origin = Origin(model.sample.nobs, labels.seed, facts, notes)
-        super().__init__(rank_set, "Exact binary regression", origin, model.terms)
+        super().__init__(rank_set, title, origin, model.terms)
 
     @property
     def firth_params(self) -> FloatSeries:
@@ -77,7 +94,9 @@ class ExactResults(Results):
             raise OptionError(
                 "Firth's estimate needs a link that runs from 0 to 1, as 'logit' does."
             )
-        return self.labelled(firth(self.model.cells, self._region.estimate))
+        if isinstance(estimate := self._region.estimate, ConditionalEstimate):
+            return self.labelled(estimate.firth())
+        return self.labelled(firth(self.model.cells, estimate))
 
     @property
     def bse(self) -> FloatSeries:
@@ -114,26 +133,101 @@ class ExactResults(Results):
         """exp of each coefficient and of its interval, for a model of the log-odds."""
         if not self.model.family.log_odds:
             raise OptionError("Odds ratios need coefficients on the log-odds scale: use 'logit'.")
+        return self._ratios("odds_ratio", alpha)
+
+    def rate_ratios(self, alpha: float | None = None) -> pd.DataFrame:
+        """exp of each coefficient and of its interval, for a model of counts."""
+        if self.model.family.distribution.binary:
+            raise OptionError("Rate ratios need a model of counts: use family='poisson'.")
+        return self._ratios("rate_ratio", alpha)
+
+    def _ratios(self, name: str, alpha: float | None) -> pd.DataFrame:
         table = self.conf_int(alpha)
-        table.insert(0, "odds_ratio", self._rank_set.estimate)
+        table.insert(0, name, self._rank_set.estimate)
         with np.errstate(over="ignore"):
             return table.apply(np.exp)
 
-    def predict(self, new: Any = None, offset: Any = None) -> Array:
-        """P(Y=1 | x) at the estimate, for new inputs or for the fit's own rows.
+    def predict(self, new: Any = None, offset: Any = None, exposure: Any = None) -> Array:
+        """The mean at the estimate, for new inputs or for the fit's own rows.
 
-        A model with an offset needs one here too, unless `new` has the column that it came from.
+        An offset or an exposure is needed here too, unless `new` has the column that it came from.
         """
         if new is None:
-            return fitted_prob(self._region, *self.model.own_rows())
-        return fitted_prob(self._region, self.model.inputs(new), self.model.offsets(new, offset))
+            return self._region.estimate.means(*self.model.own_rows())
+        X, offsets = self.model.inputs(new), self.model.offsets(new, offset, exposure)
+        return self._region.estimate.means(X, offsets)
 
-    def get_prediction(self, new: Any, offset: Any = None) -> ExactPrediction:
-        """P(Y=1 | x) at new inputs, with pointwise intervals or a simultaneous band."""
+    def get_prediction(self, new: Any, offset: Any = None, exposure: Any = None) -> ExactPrediction:
+        """The mean at new inputs, with pointwise intervals or a simultaneous band."""
         model = self.model
         index = model.sample.design.frame(new).index
-        return ExactPrediction(self._rank_set, model.inputs(new), model.offsets(new, offset), index)
+        X, offsets = model.inputs(new), model.offsets(new, offset, exposure)
+        return ExactPrediction(self._rank_set, X, offsets, index)
 
+    def average_effect(
+        self, column: str, kind: str = "difference", by: Any = None, subset: Any = None
+    ) -> Results:
+        """The average change in the mean when a column is set to each level, against the reference.
+
+        For a binary response that is the adjusted risk difference, or risk ratio.
+
+        Parameters
+        ----------
+        column : str
+            For a continuous one, the effect is its average slope.
+        kind : "difference" or "ratio"
+            A ratio's p-value is against 1.
+        by : column name or array, optional
+            Groups of rows, each of which gets its own effect.
+        subset : column name or array, optional
+            True for the rows to average over, such as the treated.
+        """
+        ratio = choice("kind", kind, ["difference", "ratio"]) == "ratio"
+        effects = average_effects(self.model, column, ratio, by, subset)
+        note = "Each effect is an average over these rows' own inputs."
+        note += " Its p-value is against 1." * ratio
+        return self._derived(DerivedSet(self._rank_set, effects, ratio), f"average {kind}", [note])
+
+    def transform(self, func: Callable[[Any], Any]) -> Results:
+        """Intervals and tests for a smooth function of the parameters, such as a relative potency.
+
+        Parameters
+        ----------
+        func : callable
+            Takes the parameters as a Series. Returns a number, a vector, or a dict of numbers.
+        """
+        functions = transformed(func, self.model.exog_names, self._region)
+        return self._derived(DerivedSet(self._rank_set, functions, False), "transform", [])
+
+    def _derived(self, derived: DerivedSet, title: str, notes: list[str]) -> Results:
+        guarantee = (
+            f"If the family is right, each interval covers with at least {percent(self.level)} at "
+            f"any sample size, if a numerical search finds the {WORST}."
+        )
+        facts = [fact for fact in self.origin.facts if fact[0] not in ("Ranker", "Label sets")]
+        origin = replace(self.origin, facts=facts, notes=[*notes, guarantee])
+        return Results(derived, f"{self.title}: {title}", origin)
+
+    @overload
+    def inverse(
+        self,
+        value: float,
+        along: str | None = ...,
+        at: Mapping[str, Any] | None = ...,
+        alpha: float | None = ...,
+        offset: float | None = ...,
+    ) -> InverseSet: ...
+    @overload
+    def inverse(
+        self,
+        value: float,
+        along: str | None = ...,
+        at: Mapping[str, Any] | None = ...,
+        alpha: float | None = ...,
+        offset: float | None = ...,
+        *,
+        by: str,
+    ) -> InverseSets: ...
     def inverse(
         self,
         value: float,
@@ -141,8 +235,10 @@ class ExactResults(Results):
         at: Mapping[str, Any] | None = None,
         alpha: float | None = None,
         offset: float | None = None,
-    ) -> InverseSet:
-        """The input at which P(Y=1 | x) reaches `value`, such as an ED50, with its confidence set.
+        *,
+        by: str | None = None,
+    ) -> InverseSet | InverseSets:
+        """The input at which the mean reaches `value`, such as an ED50, with its confidence set.
 
         Parameters
         ----------
@@ -152,12 +248,16 @@ class ExactResults(Results):
         at : dict, optional
             Values for the other columns; by default their means or commonest levels.
         alpha, offset : float, optional
+        by : str, optional
+            A factor or an indicator of the model, each of whose levels gets a set.
         """
-        value, need = (
-            number("value", value, 0, 1),
-            self._rank_set.critical_count(optional_alpha(alpha)),
-        )
-        return inverse_set(self.model, self._rank_set, need, value, along, at, offset)
+        model, need = self.model, self._rank_set.critical_count(optional_alpha(alpha))
+        value = number("value", value, *model.family.span)
+        found = partial(inverse_set, model, self._rank_set, need, value, along, offset=offset)
+        if by is None:
+            return found(at)
+        given = dict(at if at is not None else {})
+        return InverseSets(by, {level: found(given | {by: level}) for level in model.levels(by)})
 
     def summary(self) -> Summary:
         """The coefficient table, what it guarantees, and any trouble found."""
@@ -165,7 +265,9 @@ class ExactResults(Results):
         if self._region.estimate.separation:
             summary.table.insert(1, "Firth", self.firth_params.to_numpy())
         if self.model.family.log_odds:
-            others.append(self.odds_ratios().rename(columns={"odds_ratio": "odds ratio"}))
+            others.append(self._ratios("odds ratio", None))
+        elif not self.model.family.distribution.binary:
+            others.append(self._ratios("rate ratio", None))
         (error,) = (check for check in self._rank_set.checks if check.name == MONTE_CARLO)
         notes = list(summary.notes)
         notes.insert(len(self.origin.notes), error.meaning)
@@ -191,11 +293,11 @@ class ExactResults(Results):
         at: Mapping[str, Any] | None = None,
         offset: float | None = None,
     ) -> Axes:
-        """P(Y=1 | x) along one column, with both bands. The arguments are as in `inverse`."""
+        """The mean along one column, with both bands. The arguments are as in `inverse`."""
         design = self.model.sample.design
         name, span = design.numeric(along)
         x = np.linspace(*span, 25)
-        fitted = self.get_prediction(design.along(name, x, at), offset)
+        fitted = self.get_prediction(design.along(name, x, at), offset, self.model.unit_exposure)
         ax = plots.canvas(ax, name, self.model.sample.label)
         plots.observations(ax, self.model.sample, name)
         pointwise, band = fitted.bounds(None, False), fitted.bounds(None, True)

@@ -47,6 +47,8 @@ lazy from confsets_kernels.factor import Factor
 lazy from confsets_resampling.calibration.exact_test import CalibrationResults, calibration_test
 lazy from confsets_resampling.candidate import Candidate
 lazy from confsets_resampling.families.base import IndexFamily, ParametricFamily
+lazy from confsets_resampling.families.counts import CountFamily
+lazy from confsets_resampling.inverse import InverseSets
 lazy from confsets_resampling.model import ExactModel
 lazy from confsets_resampling.prediction import ExactPrediction
 lazy from confsets_resampling.rankers.base import (
@@ -64,6 +66,7 @@ __all__ = [
     "Check",
     "ConfsetsError",
     "ConvergenceError",
+    "CountFamily",
     "Curve",
     "DataError",
     "DegreesOfFreedom",
@@ -80,6 +83,7 @@ __all__ = [
     "IndexFamily",
     "Inference",
     "InverseSet",
+    "InverseSets",
     "Kernel",
     "KernelFamily",
     "KernelFit",

@@ -5,6 +5,8 @@ from confsets.errors import LimitError
 LIMITS = {
     "rows in an exact model": 1_000_000,
     "trials in an exact model": 10_000_000_000,
+    "events in an exact model": 10_000_000_000,
+    "trials times events within strata": 1_000_000_000,
     "parameters in an exact model": 50,
     "labels (m times n) in an exact model": 100_000_000,
     "labels (m times n) in a calibration test": 10_000_000_000,

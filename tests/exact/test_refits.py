@@ -15,7 +15,7 @@ from samples import LAWS, clinic, covers, logit_data, table
 def null_fit(res, value):
     """The observed fit with the last parameter held at `value`."""
     last = Combinations(np.eye(len(res.params))[-1:])
-    return res._rank_set.refits.binomial.observed.under(last, np.array([value]))
+    return res._rank_set.refits.own.observed.under(last, np.array([value]))
 
 
 def two_arms(events, trials, **options):
@@ -71,8 +71,8 @@ def test_a_small_discrete_design_needs_no_seed():
 
 def test_simulation_agrees_with_enumeration():
     listed, drawn = (two_arms((20, 33), (90, 90), m=m, rng=0) for m in (1000, 100))
-    assert listed._rank_set.refits.binomial.enumeration
-    assert not drawn._rank_set.refits.binomial.enumeration
+    assert listed._rank_set.refits.own.enumeration
+    assert not drawn._rank_set.refits.own.enumeration
     np.testing.assert_allclose(drawn.conf_int(), listed.conf_int(), atol=0.04)
     assert drawn.pvalues["x"] == pytest.approx(listed.pvalues["x"], rel=0.25)
 
@@ -82,8 +82,8 @@ def test_tilted_and_screened_sets_give_the_tail_of_plain_ones(name):
     y, X = logit_data(25, [0, 0.5, 1.0])
     fit = null_fit(cs.ExactModel(y, X, name).fit(), -0.4)
     law, rng = fit.observed.law, np.random.default_rng(0)
-    prob = np.exp(law.objective.log_probs(fit.centre[None])[0])
-    plain = fit.ratios(1.0 * (rng.random((40_000, 25)) < prob), fit.centre) >= fit.ratio
+    prob = law.objective.moments(fit.centre[None])[0]
+    plain = fit.statistics(1.0 * (rng.random((40_000, 25)) < prob), fit.centre) >= fit.ratio
     tail = simulate(fit, fit.centre, 10_000, rng)
     assert 0.003 < plain.mean() < 0.2
     assert abs(tail.probability - plain.mean()) < 3 * np.hypot(tail.error, stats.sem(plain))
@@ -198,7 +198,7 @@ def test_outcomes_with_equal_sums_are_merged_rightly_under_an_offset(sign):
         cs.ExactModel.from_formula("s + f ~ x", rows, offset="o").fit()
         for rows in (data, data.assign(x=data.x + 0.5))
     )
-    listed = [len(r._rank_set.refits.binomial.enumeration.outcomes.events) for r in (merged, apart)]
+    listed = [len(r._rank_set.refits.own.enumeration.outcomes.events) for r in (merged, apart)]
     assert listed[0] < listed[1] == 11**4
     np.testing.assert_allclose(*(r.t_test("x").table for r in (merged, apart)), rtol=1e-3)
 

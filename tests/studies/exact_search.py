@@ -29,7 +29,7 @@ def tails_at_a_bound(seed, run):
     bound = refits.bound(quantity, (-1) ** run, 0.05).value
     if np.isinf(bound):
         return np.nan
-    test = refits.binomial
+    test = refits.own
     fit = test.observed.under(quantity, np.array([bound]))
     nuisance = test.nuisance(fit)
     rays = rng.normal(size=(100, k - 1))

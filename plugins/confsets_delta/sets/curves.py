@@ -10,7 +10,7 @@ lazy from matplotlib.axes import Axes
 
 from confsets.report import plots
 from confsets.report.results import Origin
-from confsets.report.summary import show
+from confsets.report.summary import settings
 from confsets_delta.sets.ellipsoid import Ellipsoid
 from confsets_delta.sets.prediction import KernelPrediction
 from confsets_delta.sets.wald import WaldSet
@@ -41,7 +41,7 @@ class Curve(Ellipsoid):
         held: Mapping[str, Any] | None = None,
     ) -> None:
         self.held = dict(held or {})
-        self._caption = ", ".join(f"{name} = {_brief(value)}" for name, value in self.held.items())
+        self._caption = settings(self.held)
         if self.held:
             origin = replace(origin, facts=[*origin.facts, ("Held at", self._caption)])
         super().__init__(wald_set, title, origin)
@@ -77,7 +77,3 @@ class Curve(Ellipsoid):
         )
         ax.set_title(plots.plain(self.title), fontsize="small")
         return ax
-
-
-def _brief(value: object) -> str:
-    return f"{value:.0f}" if isinstance(value, float) and value.is_integer() else show(value)

@@ -20,7 +20,7 @@ class DatedInverse(InverseSet):
             )
 
         pieces = tuple(map(shown, days.pieces))
-        return cls(days.along, days.value, days.level, shown(days.crossings), pieces)
+        return cls(days.along, days.value, days.level, shown(days.crossings), pieces, days.held)
 
     def contains(self, value: Any) -> bool:
         """Whether one of the pieces holds this date or duration, which may be text."""

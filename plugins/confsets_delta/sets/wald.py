@@ -152,13 +152,22 @@ class WaldSet(ConfidenceSet):
     def _combined(self, matrix: Array) -> Inference:
         return self.reported.mapped(matrix @ self.estimate, matrix, [])
 
-    def test_each(self, matrix: Array, targets: Array, alpha: float | None) -> Array:
-        combined = self._combined(matrix)
-        df = combined.df.each()
+    def test_each(self, matrix: Array, targets: Array, alpha: float | None, side: int) -> Array:
+        # A one-sided bound is a two-sided one at twice the alpha.
+        combined, alpha = self._combined(matrix), (alpha or self.alpha) * (2 if side else 1)
+        df, scale = combined.df.each(), self.inference.scale
         pvalues = _pvalues(combined, targets - combined.estimate, df)
-        if (scale := self.inference.scale) is not None and not scale.regular_at_zero:
+        bounds = _intervals(combined, alpha, df)
+        if scale is not None and not scale.regular_at_zero:
             pvalues[targets == 0] = np.nan
-        bounds = _intervals(combined, alpha or self.alpha, df)
+        elif scale is not None:  # a single value is tested on the scale of its own interval
+            for row in np.flatnonzero((np.count_nonzero(matrix, 1) == 1) & (matrix.sum(1) == 1)):
+                j, gaps = matrix[row].argmax(), self._gaps(np.full(len(self.names), targets[row]))
+                pvalues[row] = np.nan_to_num(_pvalues(self.inference, gaps, self.dof)[j])
+                bounds[row] = self.bounds(alpha, False)[j]
+        if side:
+            pvalues = np.where(side * (combined.estimate - targets) > 0, pvalues, 2 - pvalues) / 2
+            bounds[:, int(side > 0)] = side * np.inf
         return np.column_stack([combined.estimate, bounds, pvalues])
 
     def test_jointly(self, matrix: Array, targets: Array) -> float:

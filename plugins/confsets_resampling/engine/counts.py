@@ -3,12 +3,8 @@
 import numpy as np
 
 from confsets.toolkit import Array, compiled, read_only
-from confsets_families.distributions import Bernoulli
+from confsets_families.distributions import DEVIATIONS, EVENTS, Bernoulli
 from confsets_resampling.engine.labels import Labels
-
-# A count lies further from its mean than so many standard deviations, and so many events more,
-# less often than a uniform can tell.
-DEVIATIONS, EVENTS = 9, 40
 
 
 class Shares(Bernoulli):

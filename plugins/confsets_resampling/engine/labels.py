@@ -7,7 +7,10 @@ import numpy as np
 from confsets import limits
 from confsets.core.ranktest import RankTest
 from confsets.errors import OptionError
-from confsets.toolkit import Array, number
+from confsets.toolkit import Array, number, read_only
+from confsets_families.distributions import Bernoulli
+from confsets_resampling.candidate import Candidate
+from confsets_resampling.families.conditional import Conditional
 
 
 def read_m(m: object) -> int:
@@ -28,7 +31,16 @@ def top_rank(alpha: float, m: int) -> int:
 
 
 class Labels(RankTest):
-    """The rank test of a binary response, in which a label is `uniform < p`."""
+    """The rank test of an exact model."""
+
+    @property
+    def turn_singly(self) -> bool:
+        """Whether each label is `uniform < p`, as the engine's fast paths need."""
+        return type(self.distribution) is Bernoulli
+
+    def under(self, candidate: Candidate) -> Array:
+        """The read-only (m, n) responses."""
+        return self.matrix(candidate.prob)
 
     @cached_property
     def ladder(self) -> tuple[Array, Array]:
@@ -45,3 +57,16 @@ class Labels(RankTest):
             owners[part] = order = np.argsort(block, axis=1)
             rungs[part, 1:-1] = np.take_along_axis(block, order, axis=1)
         return rungs, owners
+
+
+class StratifiedLabels(Labels):
+    """Every set has the observed number of events in each stratum."""
+
+    turn_singly = False
+
+    def under(self, candidate: Candidate) -> Array:
+        family = candidate.family
+        assert isinstance(family, Conditional)
+        labels = family.strata.draw(self.uniforms, family.index(candidate.theta[None])[0])
+        labels[self.position] = self.y
+        return read_only(labels)

@@ -8,6 +8,7 @@ import numpy as np
 from confsets.core.ranker import Ranker
 from confsets.errors import PluginError
 from confsets.toolkit import Array, blocks, read_only
+from confsets_families.distributions import LARGEST_MEAN
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine import loops
 from confsets_resampling.engine.labels import Labels
@@ -27,9 +28,10 @@ def admitted(model: Candidate, thetas: Array) -> tuple[Array, Candidate]:
         if not keep.any():
             return keep, candidates
         prob = candidates.prob
-    if prob.min() >= -ROUNDING and prob.max() <= 1 + ROUNDING:
+    most = min(model.family.span[1], LARGEST_MEAN) + ROUNDING
+    if prob.min() >= -ROUNDING and prob.max() <= most:
         return keep, candidates
-    proper = (prob.min(axis=1) >= -ROUNDING) & (prob.max(axis=1) <= 1 + ROUNDING)
+    proper = (prob.min(axis=1) >= -ROUNDING) & (prob.max(axis=1) <= most)
     keep[keep] = proper
     return keep, candidates[proper]
 
@@ -60,7 +62,7 @@ class Engine:
         self._path: Callable[[Candidate], Array] = self._one_by_one
         n, m = len(model.X), labels.m
         self.batch = max(1, 2**22 // (n * m))
-        if model.trials is not None:  # the fast paths turn labels one at a time
+        if not labels.turn_singly:
             return
         if isinstance(ranker, LinearRanker) and _uses(ranker, LinearRanker, "scores"):
             self._path = walker = Walker(model, labels, ranker)
@@ -90,7 +92,7 @@ class Engine:
         scores = np.empty((len(candidates.theta), self.labels.m))
         for g in range(len(scores)):
             candidate = candidates[g]
-            given = self.ranker.scores(self.labels.matrix(candidate.prob), candidate)
+            given = self.ranker.scores(self.labels.under(candidate), candidate)
             scores[g] = checked(given, scores.shape[1:], self.ranker)
         return scores
 

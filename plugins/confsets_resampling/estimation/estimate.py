@@ -16,6 +16,8 @@ FAR_OFF = 3.0
 
 def _by_label(model: Candidate, y: Array) -> tuple[Candidate, Array]:
     """A row for each row's events and one for its others, since separation goes by the label."""
+    if not model.family.distribution.binary:
+        return model, y
     counts = np.column_stack([1 - y, y]) * model.sizes[:, None]
     rows, labels = np.nonzero(counts)
     return replace(model.on_rows(rows), trials=counts[rows, labels]), labels.astype(float)
@@ -46,13 +48,8 @@ class Estimate:
             self.finite = theta
             return
         self.finite, self.converged = likelihood.maximise(model, y, theta, pull=0)
-        top, family = replace(model, theta=self.finite), model.family
-        self._top = likelihood.loglik(top, y, 1 - y)
-        assert isinstance(family, IndexFamily)
-        scores = model.sizes * np.where(y == 1, *family.hazards(top.index))
-        # A stationary point with no negligible score proves that nothing is separated.
-        if not (self.converged and scores.min() > separation.NEGLIGIBLE):
-            self.separation = separation.find(family.design(model.X), y, self.anchor, scores)
+        self._top = self._loglik(self.finite)
+        self.separation = self._separation()
         if self.separation:
             rest, free = self._unseparated()
             y = y[~self.separation.rows]
@@ -60,6 +57,32 @@ class Estimate:
                 likelihood.maximise(rest, y, self.anchor, 0, free) if len(y) else (theta, True)
             )
         self._anchor_at_top()
+
+    def _loglik(self, theta: Array) -> float:
+        others = likelihood.others_of(self.model, self._y)
+        return float(likelihood.loglik(replace(self.model, theta=theta), self._y, others))
+
+    def _separation(self) -> separation.Separation | None:
+        model, y, family = self.model, self._y, self.model.family
+        assert isinstance(family, IndexFamily)
+        up, down = family.hazards(replace(model, theta=self.finite).index)
+        rows, labels, scores = np.arange(len(y)), y, model.sizes * np.where(y == 1, up, down)
+        if not family.distribution.binary:  # every count pulls down, and a positive one up too
+            rows = np.append(rows, np.flatnonzero(y))
+            labels = 1.0 * (np.arange(len(rows)) >= len(y))
+            scores = np.append(model.sizes * down, (model.sizes * y * up)[y > 0])
+        # A stationary point with no negligible score proves that nothing is separated.
+        if self.converged and scores.min() > separation.NEGLIGIBLE:
+            return None
+        found = separation.find(family.design(model.X)[rows], labels, self.anchor, scores)
+        return found and replace(found, rows=found.rows[: len(y)])
+
+    @property
+    def separated(self) -> str:
+        """What the separation is, in words."""
+        assert self.separation
+        count = self.model.sizes[self.separation.rows].sum()
+        return f"The model can predict {count:.0f} observations perfectly"
 
     def _anchor_at_top(self) -> None:
         """Search from the top of the likelihood, if the penalty has held the anchor far from it.
@@ -79,14 +102,13 @@ class Estimate:
     @cached_property
     def remote(self) -> list[Array]:
         """Where a far row may leave a piece of the region, however low the likelihood."""
-        if not self.model.family.saturates:
+        if not (self.model.family.saturates and self.model.family.distribution.binary):
             return []
         return self._implausible_peaks + peaks.under_far_rows(self.model, self._y, self.anchor)
 
     def _plausible(self, theta: Array) -> bool:
         """Whether the likelihood is near enough its top for θ to be true."""
-        height = likelihood.loglik(replace(self.model, theta=theta), self._y, 1 - self._y)
-        return bool(height > self._top - peaks.plausible_drop(self.model))
+        return bool(self._loglik(theta) > self._top - peaks.plausible_drop(self.model))
 
     def _unseparated(self) -> tuple[Candidate, Array]:
         """The model on the rows that are not predicted perfectly, and what they identify."""
@@ -99,6 +121,15 @@ class Estimate:
         """The estimate of each row of `combinations @ θ`."""
         limits = self.separation.limits(combinations) if self.separation else 0.0
         return np.asarray(combinations @ self.finite + limits)
+
+    def means(self, X: Array, offset: Array) -> Array:
+        """The fitted mean at rows of inputs."""
+        family = self.model.family
+        if isinstance(family, IndexFamily):
+            means = family.mean(self.of(family.design(X)) + offset)
+        else:
+            means = family.prob(self.finite[None], X)[0]
+        return np.asarray(np.clip(means, *family.span))
 
     @cached_property
     def params(self) -> Array:

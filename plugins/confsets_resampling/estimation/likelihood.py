@@ -1,6 +1,6 @@
 """Maximum likelihood, with or without a pull that keeps the estimate finite and interior.
 
-Throughout, y is each row's share of events among its trials.
+Throughout, y is each row's events over its trials: a share, or a mean count.
 """
 
 from dataclasses import replace
@@ -20,6 +20,8 @@ STEP = 1e-4
 # longer, and would need dozens to take a far row's weight away.
 LONG_STEP = 0.01
 MOST_DOUBLINGS = 10
+# The share of a log-likelihood that rounding can move it by.
+ROUNDING = 1e-13
 
 
 def _saturating(candidate: Candidate) -> IndexFamily | None:
@@ -31,7 +33,7 @@ def _saturating(candidate: Candidate) -> IndexFamily | None:
 def root_information(candidate: Candidate) -> Array:
     """An (n, k) matrix whose Gram matrix is the Fisher information."""
     if family := _saturating(candidate):
-        weights = candidate.sizes * np.multiply(*family.hazards(candidate.index))
+        weights = candidate.sizes * family.weight(candidate.index)
         return np.asarray(np.sqrt(weights)[:, None] * family.design(candidate.X))
     prob = np.clip(candidate.prob, EDGE, 1 - EDGE)
     weights = candidate.sizes / BERNOULLI.variance(prob)
@@ -43,6 +45,11 @@ def log_probs(candidate: Candidate) -> tuple[Array, Array]:
     if family := _saturating(candidate):
         return family.log_probs(candidate.index)
     return BERNOULLI.log_density(1, candidate.prob), BERNOULLI.log_density(0, candidate.prob)
+
+
+def others_of(model: Candidate, events: Array, trials: Array | float = 1.0) -> Array:
+    """What multiplies log P(Y=0) in the likelihood: the failures, or for counts the trials."""
+    return np.asarray(trials - events * model.family.distribution.binary)
 
 
 def loglik(candidate: Candidate, events: Array, others: Array) -> Any:
@@ -63,7 +70,8 @@ def _quadratic(candidate: Candidate, events: Array, others: Array) -> tuple[Arra
 
     def at(index: Array) -> tuple[Array, Array]:
         up, down = family.hazards(index)
-        return events * up - others * down, (events + others) * up * down
+        trials = others + events * family.distribution.binary
+        return events * up - others * down, trials * family.weight(index)
 
     score, curvature = at(candidate.index)
     if not family.log_odds:  # the expected curvature vanishes for a far row that fits badly
@@ -105,7 +113,8 @@ def maximise(
         share: Array | float = free.shape[1] / model.sizes.sum()
         if pull and saturates:
             share = (whitened(root_information(candidate) @ free)[0] ** 2).sum(axis=1) / model.sizes
-        events, others = y + pull * share / 2, 1 - y + pull * share / 2
+        events = y + pull * share / 2
+        others = others_of(model, events, 1 + pull * share * model.family.distribution.binary)
         score, curvature, jacobian = _quadratic(candidate, events, others)
         score, curvature = model.sizes * score, model.sizes * curvature
         push = score @ jacobian
@@ -116,7 +125,7 @@ def maximise(
         settled = np.abs(columns @ steps).max(initial=0) < (1e-4 if pull == 1 else 1e-9)
 
         step, height = moves @ basis @ steps, loglik(candidate, events, others)
-        rounding = 1e-13 * abs(height)
+        rounding = ROUNDING * abs(height)
         for halvings in range(40):
             trial = np.clip(theta + step / 2**halvings, low, high)
             if (reached := height_at(trial)) >= height - rounding:

@@ -1,4 +1,4 @@
-"""Parametric models for P(Y=1 | x)."""
+"""Parametric models for P(Y=1 | x), or for the mean of a count."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -42,6 +42,11 @@ class ParametricFamily(Family, ABC):
     takes_intercept = False
     saturates = False
     log_odds = False
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The least and the most that the mean can be."""
+        return 0.0, 1.0 if self.distribution.binary else np.inf
 
     @abstractmethod
     def names(self, columns: Sequence[str]) -> Sequence[str]:
@@ -131,6 +136,10 @@ class IndexFamily(ParametricFamily, Link):
         """`slope` over P(Y=1), and over P(Y=0): how fast each of `log_probs` moves."""
         prob, slope = np.clip(self.mean(index), EDGE, 1 - EDGE), self.slope(index)
         return slope / prob, slope / (1 - prob)
+
+    def weight(self, index: Array) -> Array:
+        """One response's information about its index."""
+        return np.asarray(np.multiply(*self.hazards(index)))
 
     def design(self, X: Array) -> Array:
         """The (n, k) columns that θ multiplies."""

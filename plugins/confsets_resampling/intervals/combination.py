@@ -1,4 +1,4 @@
-"""An interval and a test for one linear combination, made to agree with each other."""
+"""An interval and a test for one quantity, made to agree with each other."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from confsets.toolkit import Array
 from confsets_resampling.intervals.region import Region
-from confsets_resampling.profile.null import Combinations
+from confsets_resampling.profile.calibrated import Estimated
+from confsets_resampling.profile.null import Combinations, Quantity
 from confsets_resampling.profile.refits import SIDES, Refits
 
 
@@ -35,21 +36,34 @@ def hull(*bounds: Array) -> Array:
 
 
 def interval(
-    region: Region | None, refits: Refits, need: int, m: int, hypothesis: tuple[Array, float]
+    region: Region | None,
+    refits: Refits,
+    need: int,
+    m: int,
+    side: int,
+    hypothesis: tuple[Quantity, float],
 ) -> Interval:
-    """Join what the refits accept and, if a region is given, its projection."""
-    combination, null = hypothesis
-    quantity, alpha = Combinations(combination[None]), (need - 1) / m
-    ends = [refits.bound(quantity, side, alpha) for side in SIDES]
-    test = refits.pvalue(quantity, np.array([null]))
+    """Join what the refits accept and, if a region is given, its projection.
+
+    `side` is that of a one-sided test's alternative, or 0.
+    """
+    (quantity, null), alpha = hypothesis, (need - 1) / m
+    ends = [
+        Estimated(end * np.inf) if end == side else refits.bound(quantity, end, alpha, bool(side))
+        for end in SIDES
+    ]
+    test = refits.pvalue(quantity, np.array([null]), side)
     bounds, pvalue = np.array([end.value for end in ends]), max(test.value, 1 / m)
-    points = np.full((2, len(combination)), np.nan)
-    if region:
-        projection = region.project(combination, need, focused=True)
+    points = np.full((2, len(refits.estimate.finite)), np.nan)
+    if quantity.has_poles and not side and refits.wraps_around(quantity, bounds, alpha):
+        bounds = np.array(SIDES) * np.inf
+    elif region:
+        assert isinstance(quantity, Combinations)
+        projection = region.project(quantity.matrix[0], need, focused=True)
         bounds, points = hull(bounds, projection.bounds), projection.points
-        pvalue = max(test.value, _support(region, need, hypothesis, points) / m)
+        pvalue = max(test.value, _support(region, need, (quantity.matrix[0], null), points) / m)
     # Two searches can disagree near a bound. Either's acceptance stands, which errs wide.
-    if bounds[0] <= null <= bounds[1]:
+    if bounds[0] <= null <= bounds[1] and not (quantity.has_poles and np.isinf(bounds).all()):
         pvalue = pvalue if pvalue > alpha else need / m
     elif pvalue > alpha:
         bounds = hull(bounds, np.full(2, null))

@@ -14,7 +14,9 @@ from confsets_resampling.cells import Cells
 from confsets_resampling.engine.labels import Labels
 from confsets_resampling.engine.scoring import Engine
 from confsets_resampling.estimation import likelihood
+from confsets_resampling.estimation.conditional import ConditionalEstimate
 from confsets_resampling.estimation.estimate import Estimate
+from confsets_resampling.families.conditional import Conditional
 from confsets_resampling.intervals import outline, search
 from confsets_resampling.intervals.probe import FAR, Probe
 from confsets_resampling.rankers.score import FixedScore, MovingScore
@@ -81,6 +83,8 @@ class Region:
 
     @cached_property
     def estimate(self) -> Estimate:
+        if isinstance(self.model.family, Conditional):
+            return ConditionalEstimate(self._cells)
         return Estimate(self._cells.model, self._cells.shares)
 
     @cached_property

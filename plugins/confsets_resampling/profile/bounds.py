@@ -23,14 +23,17 @@ SIMULATED_WIDTH, EXACT_WIDTH, ISLAND_STEP = 5e-3, 1e-3, 0.01
 MOST_ISLAND_STEPS = 40
 
 
-def bound(test: ProfileTest, quantity: Quantity, side: int, alpha: float) -> Estimated:
+def bound(
+    test: ProfileTest, quantity: Quantity, side: int, alpha: float, one_sided: bool = False
+) -> Estimated:
     """The lowest (`side` -1) or highest (1) value whose p-value is above alpha."""
     if alpha <= test.gamma:
         return Estimated(side * np.inf)
-    top, *rivals = (Ray(test, quantity, side, peak, alpha) for peak in test.observed.peaks)
+    against = -side * one_sided  # a lower bound is where "greater" stops rejecting
+    top, *rivals = (Ray(test, quantity, side, p, alpha, against) for p in test.observed.peaks)
     for ray in sorted(rivals, key=lambda ray: -side * ray.origin):
         beyond = side * (ray.origin - top.origin) > 0
-        if beyond and test.pvalue(quantity, np.array([ray.origin]), alpha).value > alpha:
+        if beyond and test.pvalue(quantity, np.array([ray.origin]), alpha, against).value > alpha:
             return ray.end()
     return top.end()
 
@@ -41,17 +44,23 @@ def profile_bound(test: ProfileTest, quantity: Quantity, side: int, ratio: float
     return ray.end(calibrated=False).value
 
 
-def _z(pvalue: float) -> float:
-    return float(-ndtri(np.clip(pvalue, 1e-300, 1) / 2))
-
-
 class Ray:
-    """The null values on one side of a peak, by their distance from it."""
+    """The null values on one side of a peak, by their distance from it.
+
+    `against` is the side of a one-sided test's alternative, or 0.
+    """
 
     def __init__(
-        self, test: ProfileTest, quantity: Quantity, side: int, peak: Array, alpha: float
+        self,
+        test: ProfileTest,
+        quantity: Quantity,
+        side: int,
+        peak: Array,
+        alpha: float,
+        against: int = 0,
     ) -> None:
         self._test, self._quantity, self._side, self._alpha = test, quantity, side, alpha
+        self._against, self._tails = against, 1 if against else 2
         observed, objective = test.observed, test.observed.law.objective
         limits = quantity.limits(*objective.model.family.bounds(objective.model.X))
         value = float(observed.value(quantity, peak)[0])
@@ -64,9 +73,12 @@ class Ray:
         self._far = min(FAR * unit / objective.precision, self._room)
         self._fit, self._search = cache(self._fit_at), cache(self._search_at)
 
+    def _z(self, pvalue: float) -> float:
+        return float(-ndtri(np.clip(pvalue / self._tails, 1e-300, 1 - 1e-15)))
+
     def _fit_at(self, distance: float) -> NullFit | None:
         target = np.array([self.origin + self._side * distance])
-        return self._test.observed.under(self._quantity, target)
+        return self._test.observed.under(self._quantity, target, self._against)
 
     def _search_at(self, distance: float) -> Tail | None:
         fit = self._fit(distance)
@@ -78,7 +90,9 @@ class Ray:
             return np.inf
         pvalue = self._test.gamma + tail.probability
         return (
-            0 if abs(pvalue - self._alpha) < errors * tail.error else _z(pvalue) - _z(self._alpha)
+            0
+            if abs(pvalue - self._alpha) < errors * tail.error
+            else self._z(pvalue) - self._z(self._alpha)
         )
 
     def end(self, calibrated: bool = True) -> Estimated:
@@ -100,9 +114,9 @@ class Ray:
 
         def excess(distance: float) -> float:
             fit = self._fit(distance)
-            return np.sqrt(fit.ratio) - _z(self._alpha) if fit else np.inf
+            return np.sqrt(fit.ratio) - self._z(self._alpha) if fit else np.inf
 
-        wald = Crossing(_z(self._alpha) * self._error, 1 / self._error)
+        wald = Crossing(self._z(self._alpha) * self._error, 1 / self._error)
         return cross(excess, wald, self._far, ON_PROFILE, SIMULATED_WIDTH)
 
     def _exact(self, start: Crossing) -> Crossing:
@@ -128,7 +142,7 @@ class Ray:
     def _simulated(self, start: Crossing) -> tuple[Crossing, float]:
         """Pilots find the place and its worst nuisance; the seed's own sets then settle it."""
         shift, error, growth = np.zeros(1), 0.0, 1.0
-        density = np.sqrt(2 / np.pi) * np.exp(-(_z(self._alpha) ** 2) / 2)
+        density = self._tails / np.sqrt(2 * np.pi) * np.exp(-(self._z(self._alpha) ** 2) / 2)
 
         def piloted(distance: float) -> float:
             nonlocal shift

@@ -100,9 +100,11 @@ class ProfileTest:
         tails = self._simulate(fit, sets, self._seed, "refits", np.array(points))
         return max(tails, key=lambda tail: tail.probability)
 
-    def pvalue(self, quantity: Quantity, target: Array, alpha: float | None = None) -> Estimated:
+    def pvalue(
+        self, quantity: Quantity, target: Array, alpha: float | None = None, side: int = 0
+    ) -> Estimated:
         """The p-value of `quantity = target`; given `alpha`, only as finely as decides the test."""
-        if not (fit := self.observed.under(quantity, target)):
+        if not (fit := self.observed.under(quantity, target, side)):
             return Estimated(0.0)
         tail = self.search(fit)
         spread = 5 * tail.error + self.gamma / 10

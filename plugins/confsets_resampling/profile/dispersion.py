@@ -1,6 +1,8 @@
-"""Whether rows of counts vary more than binomially, and by how much."""
+"""Whether rows of counts vary more than their family allows, and by how much."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 lazy from scipy.optimize import brentq
@@ -10,7 +12,7 @@ from confsets.toolkit import Array, blocks
 from confsets_resampling.cells import Cells
 from confsets_resampling.estimation.estimate import Estimate
 from confsets_resampling.profile.calibrated import MOST_GAMMA
-from confsets_resampling.profile.laws import BetaBinomial, Binomial
+from confsets_resampling.profile.laws import BetaBinomial, Law, Overdispersed, negative_binomial
 from confsets_resampling.profile.newton import climb
 from confsets_resampling.profile.nuisance import Effort, NuisanceSet
 from confsets_resampling.profile.null import Combinations, Null
@@ -28,11 +30,13 @@ EFFORT = Effort(rays=2, stops=1, rounds=0)
 TOLERANCE = 1e-8
 # ρ runs from where it adds this share to the largest row's variance, to where trials are all alike.
 LEAST_INFLATION, MOST_CORRELATION = 1e-3, 0.98
+# At this α, nearly all of a Poisson rate's mass lies in one row of a thousand.
+MOST_ALPHA = 1e3
 
 
 @dataclass(frozen=True)
 class Dispersion:
-    """Pearson's χ², its degrees of freedom, and its exact p-value under binomial variation."""
+    """Pearson's χ², its degrees of freedom, and its exact p-value under the family."""
 
     pearson: float
     dof: int
@@ -48,16 +52,16 @@ def measure(counts: Cells, estimate: Estimate) -> Dispersion:
 
     The stream is fixed, so that the seed does not decide which intervals are given.
     """
-    law = Binomial(counts)
+    law = Law(counts)
     observed = Observed(law, estimate.peaks)
     top, objective = observed.peaks[0], law.objective
     pearson, nothing = float(law.pearson(observed.events, top[None])[0]), np.empty((0, len(top)))
 
     def tail(point: Array) -> Tail:
-        log_odds = Tangent(objective, point, nothing).log_odds[None]
+        natural = Tangent(objective, point, nothing).natural[None]
         rng, count = seeds.stream(0, "dispersion"), 1
         for part in blocks(SETS - 1, len(counts.trials), BLOCK_ENTRIES):
-            events = law.draw(log_odds, np.zeros(part.stop - part.start, dtype=int), rng)
+            events = law.draw(natural, np.zeros(part.stop - part.start, dtype=int), rng)
             points = climb(objective, events, top[None], TOLERANCE).points
             count += int(
                 np.count_nonzero(law.pearson(events, points) >= pearson * (1 - np.sqrt(TIE)))
@@ -75,15 +79,21 @@ def measure(counts: Cells, estimate: Estimate) -> Dispersion:
     )
 
 
-def correlation(counts: Cells, thetas: Array) -> float:
-    """The ρ at which the weighted χ² equals its degrees of freedom (Williams 1982)."""
+def overdispersed(counts: Cells, estimate: Estimate) -> tuple[Overdispersed, float]:
+    """The law, with its ρ or α, whose weighted χ² equals its degrees of freedom (Williams 1982)."""
+    law: Callable[[float], Overdispersed] = partial(BetaBinomial, counts)
+    sizes, most = counts.trials, MOST_CORRELATION
+    if not counts.model.family.distribution.binary:
+        sizes, most = replace(counts.model, theta=estimate.anchor).prob, MOST_ALPHA
+        law = partial(negative_binomial, counts)
 
-    def log_scale(log_rho: float) -> float:
-        return float(np.log(Observed(BetaBinomial(counts, np.exp(log_rho)), thetas).scale))
+    def log_scale(log_extra: float) -> float:
+        return float(np.log(Observed(law(np.exp(log_extra)), estimate.peaks).scale))
 
-    low, high = np.log([LEAST_INFLATION / counts.trials.max(), MOST_CORRELATION])
+    low, high = np.log([min(LEAST_INFLATION / sizes.max(), most), most])
     # Where rows have very many trials, the penalty swamps the likelihood long before ρ is 1.
     for end in np.linspace(low, high, 16):
         if log_scale(end) <= 0:
-            return float(np.exp(end if end == low else brentq(log_scale, low, end, xtol=1e-4)))
-    return MOST_CORRELATION
+            most = float(np.exp(end if end == low else brentq(log_scale, low, end, xtol=1e-4)))
+            break
+    return law(most), most

@@ -8,6 +8,7 @@ lazy from scipy.special import gammaln
 
 from confsets.toolkit import Array
 from confsets_resampling.cells import Cells
+from confsets_resampling.families.conditional import Conditional
 from confsets_resampling.profile.newton import Tops
 from confsets_resampling.profile.ratio import FINE, NullFit, Observed, best_tops
 from confsets_resampling.profile.tail import Tail
@@ -22,6 +23,8 @@ MOST_M = 4000
 NEGLIGIBLE = 1e-6
 # An outcome whose ratio is this near the observed one may be the next to pass it.
 NEXT = 1.0
+# A step of the listing may pair up this many times as many outcomes as it may keep.
+MERGED = 50
 
 
 @dataclass(frozen=True)
@@ -32,43 +35,79 @@ class Outcomes:
     log_counts: Array
 
 
+@dataclass(frozen=True)
+class Listed:
+    """The outcomes of some cells, with a hash of their sums, and in logs the ways to get them."""
+
+    events: Array
+    sums: Array
+    log_ways: Array
+
+    def joined(self, other: Listed, most: float, span: tuple[float, float] | None) -> Listed | None:
+        """With these further cells; only outcomes whose events add up to within `span` stay."""
+        if len(self.sums) * len(other.sums) > MERGED * most:
+            return None
+        pairs = np.arange(len(self.sums) * len(other.sums))
+        if span:
+            totals = np.add.outer(self.events.sum(axis=1), other.events.sum(axis=1)).ravel()
+            pairs = pairs[(span[0] <= totals) & (totals <= span[1])]
+        own, new = np.divmod(pairs, len(other.sums))
+        sums, first, place = np.unique(
+            self.sums[own] + other.sums[new], return_index=True, return_inverse=True
+        )
+        if len(sums) > most:
+            return None
+        log_ways = np.full(len(sums), -np.inf)
+        np.logaddexp.at(log_ways, place, self.log_ways[own] + other.log_ways[new])
+        return Listed(
+            np.hstack([self.events[own[first]], other.events[new[first]]]), sums, log_ways
+        )
+
+
+NOTHING = Listed(np.empty((1, 0)), np.zeros(1, dtype=np.int64), np.zeros(1))
+
+
 def list_outcomes(cells: Cells, m: int) -> Outcomes | None:
     """All outcomes, or None if they are too many.
 
     Those with equal sufficient sums have equal fits and differ in probability by a constant, so
     one stands for all. Only whole numbers are trusted to add up alike in any order.
     """
-    most = min(m, MOST_M) * min(OUTCOMES, ENTRIES / len(cells.trials))
-    most /= 1 if cells.model.family.saturates else UNCOMPILED
-    if cells.trials.sum() >= most:
+    family, X, trials = cells.model.family, cells.model.X, cells.trials
+    strata = family.strata if isinstance(family, Conditional) else None
+    most = min(m, MOST_M) * min(OUTCOMES, ENTRIES / len(trials))
+    most /= 1 if family.saturates or strata else UNCOMPILED
+    if trials.sum() >= most or not family.distribution.binary:
         return None
-    columns = cells.model.family.sufficient(cells.model.X)
+    columns = np.column_stack([X, np.ones(len(X))]) if strata else family.sufficient(X)
     if columns is None or (columns % 1).any() or abs(columns).max() > 2**32:
-        if np.log(cells.trials + 1).sum() > np.log(most):
+        if np.log(trials + 1).sum() > np.log(most) * (1 + bool(strata)):
             return None
-        columns = np.eye(len(cells.trials))
+        columns = np.eye(len(trials))
     # A random linear hash, modulo 2⁶⁴, of the sums.
     keys = columns.astype(np.int64) @ np.random.default_rng(0).integers(
         2**63, size=columns.shape[1]
     )
-    events, sums, log_counts = np.empty((1, 0)), np.zeros(1, dtype=np.int64), np.zeros(1)
     # Outcomes that are merged differ in what an offset adds to their log-odds.
     offset = np.zeros(len(keys)) if cells.model.offset is None else cells.model.offset
-    for key, trials, shift in zip(keys, cells.trials, offset, strict=True):
-        counts = np.arange(int(trials) + 1)
-        if len(sums) * len(counts) > 50 * most:
-            return None
-        ways = gammaln(trials + 1) - gammaln(counts + 1) - gammaln(trials - counts + 1)
-        ways += shift * counts
-        sums, first, place = np.unique(
-            (sums[:, None] + key * counts).ravel(), return_index=True, return_inverse=True
-        )
-        if len(sums) > most:
-            return None
-        terms, log_counts = (log_counts[:, None] + ways).ravel(), np.full(len(sums), -np.inf)
-        np.logaddexp.at(log_counts, place, terms)
-        events = np.column_stack([events[first // len(counts)], first % len(counts)])
-    return Outcomes(events, log_counts - events @ offset)
+
+    def listed(first: int, last: int, total: float | None) -> Listed | None:
+        found: Listed | None = NOTHING
+        for c in range(first, last):
+            counts = np.arange(int(trials[c]) + 1)
+            ways = gammaln(trials[c] + 1) - gammaln(counts + 1) - gammaln(trials[c] - counts + 1)
+            cell = Listed(1.0 * counts[:, None], keys[c] * counts, ways + offset[c] * counts)
+            span = None if total is None else (total - trials[c + 1 : last].sum(), total)
+            if not (found := found and found.joined(cell, most, span)):
+                break
+        return found
+
+    whole = NOTHING if strata else listed(0, len(trials), None)
+    for s, total in enumerate(strata.totals) if strata else []:
+        assert strata
+        part = whole and listed(strata.ends[s], strata.ends[s + 1], total)
+        whole = whole and part and whole.joined(part, most, None)
+    return Outcomes(whole.events, whole.log_ways - whole.events @ offset) if whole else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,20 +132,20 @@ class ExactTails:
     def __call__(self, points: Array) -> list[Tail]:
         fit, outcomes, ratios = self._fit, self._enumeration.outcomes, self._ratios
         law, events = fit.observed.law, outcomes.events
-        for_event, for_other = law.objective.log_probs(points).clip(-1e3)
-        masses = (for_event - for_other) @ events.T
-        masses += (for_other @ law.cells.trials)[:, None]
+        natural, cumulants = law.objective.natural(points)
+        masses = natural @ events.T
+        masses -= cumulants[:, None]
         masses += outcomes.log_counts
         likely = np.flatnonzero(masses.max(axis=0) > np.log(NEGLIGIBLE / len(events)))
         if len(new := likely[np.isinf(ratios[likely])]):
             # Among several tops, the free one is looked for from the null surface too.
             free = None if law.objective.rugged else self._enumeration.free[new]
-            ratios[new] = fit.ratios(events[new], points[masses[:, new].argmax(axis=0)], free)
+            ratios[new] = fit.statistics(events[new], points[masses[:, new].argmax(axis=0)], free)
         masses, ratios = np.exp(masses[:, likely]), ratios[likely]
         extreme = ~(ratios < fit.threshold)
         tails = 1 - masses @ ~extreme
         drifts = masses @ (events[likely] * extreme[:, None])
-        drifts -= tails[:, None] * law.cells.trials * np.exp(for_event)
-        jumps = masses[:, ~extreme & (ratios > fit.ratio - NEXT)].max(axis=1, initial=0)
+        drifts -= tails[:, None] * law.objective.moments(points)[0]
+        jumps = masses[:, ~extreme & (ratios > fit.statistic - NEXT)].max(axis=1, initial=0)
         rows = zip(points, tails, np.zeros(len(points)), drifts, jumps, strict=True)
         return [Tail(*row) for row in rows]

@@ -6,13 +6,16 @@ import numpy as np
 lazy from scipy.special import betaln
 
 from confsets.toolkit import Array, expit
-from confsets_families.distributions import softplus
+from confsets_families.distributions import NegativeBinomial
 from confsets_resampling.cells import Cells
+from confsets_resampling.families.conditional import Conditional
+from confsets_resampling.families.counts import log_linear
+from confsets_resampling.profile.conditional import ConditionalLikelihood
 from confsets_resampling.profile.penalised import Penalised, penalised
 
 
-class Binomial:
-    """Independent trials. A cell is one draw, whatever its trials.
+class Law:
+    """The family's own independent responses. A cell is one draw, whatever its trials.
 
     Attributes
     ----------
@@ -20,22 +23,24 @@ class Binomial:
         The observed data, in the units that `draw` gives.
     """
 
-    def __init__(self, cells: Cells) -> None:
-        self.cells = cells
-        self.objective: Penalised = penalised(cells.model)
+    def __init__(self, cells: Cells, objective: Penalised | None = None) -> None:
+        self.cells, self.objective = cells, objective or penalised(cells.model)
+        self._distribution = cells.model.family.distribution
 
-    def draw(self, log_odds: Array, rows: Array, rng: np.random.Generator) -> Array:
-        """A set of events for each of these rows of the log-odds."""
-        prob, trials = expit(log_odds), self.cells.trials
-        events = rng.random((len(rows), len(trials)))
-        np.less(events, prob[rows], out=events)
-        if (several := np.flatnonzero(trials > 1)).size:
-            events[:, several] = rng.binomial(trials[several].astype(int), prob[:, several][rows])
-        return events
+    def draw(self, natural: Array, rows: Array, rng: np.random.Generator) -> Array:
+        """A set of events for each of these rows of the natural parameters."""
+        mean = self._distribution.canonical_link.mean(natural)
+        return self._distribution.totals(rng, mean[rows], self.cells.trials)
 
-    def log_masses(self, events: Array, log_odds: Array) -> Array:
-        """Each set's log-probability under each row of log-odds, up to a term in the set alone."""
-        return np.asarray(events @ log_odds.T - softplus(log_odds) @ self.cells.trials)
+    def cumulants(self, natural: Array) -> tuple[Array, Array]:
+        """For each row of natural parameters, the log of the normaliser and the cells' means."""
+        distribution, trials = self._distribution, self.cells.trials
+        none = distribution.canonical_log_density(np.zeros(1), natural)
+        return -none @ trials, trials * distribution.canonical_link.mean(natural)
+
+    def log_masses(self, events: Array, natural: Array) -> Array:
+        """Each set's log-probability under each row of `natural`, up to a term in the set alone."""
+        return np.asarray(events @ natural.T - self.cumulants(natural)[0])
 
     def scales(self, events: Array, points: Array) -> Array | float:
         """What each set's likelihood ratio is divided by, given the set's own fit."""
@@ -43,16 +48,45 @@ class Binomial:
 
     def pearson(self, events: Array, points: Array) -> Array:
         """Pearson's χ² of each set at its own point."""
-        prob, other = np.exp(self.objective.log_probs(points))
-        gaps = events - self.cells.trials * prob
-        return np.asarray((gaps**2 / (self.cells.trials * prob * other + 1e-12)).sum(axis=1))
+        means, variances = self.objective.moments(points)
+        return np.asarray(((events - means) ** 2 / (variances + 1e-12)).sum(axis=1))
 
 
-class BetaBinomial(Binomial):
+class Stratified(Law):
+    """Binary responses, given the events in each stratum."""
+
+    def __init__(self, cells: Cells) -> None:
+        assert isinstance(cells.model.family, Conditional)
+        super().__init__(cells, ConditionalLikelihood(cells.model))
+        self._strata = cells.model.family.strata
+
+    def draw(self, natural: Array, rows: Array, rng: np.random.Generator) -> Array:
+        events = rng.random((len(rows), natural.shape[1]))
+        for row in np.unique(rows):
+            events[rows == row] = self._strata.draw(events[rows == row], natural[row])
+        return events
+
+    def cumulants(self, natural: Array) -> tuple[Array, Array]:
+        return self._strata.moments(natural)
+
+
+def law_of(cells: Cells) -> Law:
+    return Stratified(cells) if isinstance(cells.model.family, Conditional) else Law(cells)
+
+
+class Overdispersed(Law):
+    """Each set's ratio is divided by its own dispersion, so that a wrong ρ or α matters little."""
+
+    def scales(self, events: Array, points: Array) -> Array:
+        return np.asarray(
+            self.pearson(events, points) / (events.shape[1] - points.shape[1]) + 1e-12
+        )
+
+
+class BetaBinomial(Overdispersed):
     """A row's trials share one probability, drawn from a beta law; any two correlate by ρ.
 
-    A row of t trials then weighs as t / (1 + (t - 1)ρ) independent ones (Williams 1982). Each
-    set's ratio is divided by its own dispersion, so that a wrong ρ matters little.
+    A row of t trials then weighs as t / (1 + (t - 1)ρ) independent ones (Williams 1982).
     """
 
     def __init__(self, counts: Cells, correlation: float) -> None:
@@ -65,19 +99,19 @@ class BetaBinomial(Binomial):
         event, other = (self._concentration * expit(s * log_odds) + 1e-100 for s in (1, -1))
         return event, other
 
-    def draw(self, log_odds: Array, rows: Array, rng: np.random.Generator) -> Array:
-        prob = rng.beta(*(shape[rows] for shape in self._shapes(log_odds)))
+    def draw(self, natural: Array, rows: Array, rng: np.random.Generator) -> Array:
+        prob = rng.beta(*(shape[rows] for shape in self._shapes(natural)))
         return np.asarray(rng.binomial(self._trials.astype(int), prob) / self._inflation)
 
-    def log_masses(self, events: Array, log_odds: Array) -> Array:
+    def log_masses(self, events: Array, natural: Array) -> Array:
         events = np.round(events * self._inflation)
         masses = [
             (betaln(events + a, self._trials - events + b) - betaln(a, b)).sum(axis=1)
-            for a, b in zip(*self._shapes(log_odds), strict=True)
+            for a, b in zip(*self._shapes(natural), strict=True)
         ]
         return np.column_stack(masses)
 
-    def scales(self, events: Array, points: Array) -> Array:
-        return np.asarray(
-            self.pearson(events, points) / (events.shape[1] - points.shape[1]) + 1e-12
-        )
+
+def negative_binomial(counts: Cells, alpha: float) -> Overdispersed:
+    family = log_linear(NegativeBinomial(alpha))
+    return Overdispersed(replace(counts, model=replace(counts.model, family=family)))

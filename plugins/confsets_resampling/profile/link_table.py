@@ -19,8 +19,8 @@ def tabulate(family: IndexFamily) -> Array:
     """(pieces, 3, 4) coefficients, the highest first, of log P(Y=1), log P(Y=0) and the weight."""
     knots = np.linspace(-REACH, REACH, 2 * REACH * PIECES_A_UNIT + 1)
     up, down = family.hazards(knots)
-    above, below = (np.multiply(*family.hazards(knots + step)) for step in (STEP, -STEP))
-    values = np.column_stack([*family.log_probs(knots), up * down])
+    above, below = (family.weight(knots + step) for step in (STEP, -STEP))
+    values = np.column_stack([*family.log_probs(knots), family.weight(knots)])
     slopes = np.column_stack([up, -down, (above - below) / (2 * STEP)])
     return np.ascontiguousarray(CubicHermiteSpline(knots, values, slopes).c.transpose(1, 2, 0))
 
@@ -31,6 +31,7 @@ def look_up(
     index: Array,
     events: Array,
     trials: Array,
+    binary: bool,
     logliks: Array,
     scores: Array,
     weights: Array,
@@ -48,7 +49,7 @@ def look_up(
             inside = min(max(eta, -REACH), REACH - 1e-9) if eta == eta else 0.0
             piece = np.uint32((inside + REACH) * PIECES_A_UNIT)
             x = inside + REACH - piece / PIECES_A_UNIT
-            y, rest = events[g, i], trials[i] - events[g, i]
+            y, rest = events[g, i], trials[i] - binary * events[g, i]
             a = y * table[piece, 0, 0] + rest * table[piece, 1, 0]
             b = y * table[piece, 0, 1] + rest * table[piece, 1, 1]
             c = y * table[piece, 0, 2] + rest * table[piece, 1, 2]

@@ -60,7 +60,8 @@ def climb(
     slopes[active] = 0
     # Where a family has walls, the next step may lead past one.
     if objective.model.family.saturates:
-        points[slopes > 0] = ahead(slopes > 0)
+        last = ahead(slopes > 0)  # NaN if it cannot be brought back to a curved surface
+        points[slopes > 0] = np.where(np.isnan(last), points[slopes > 0], last)
     return Tops(points, heights + slopes / 2, slopes)
 
 

@@ -40,11 +40,7 @@ class NuisanceSet:
         self._lowest = self._logliks(centre[None])[0] - chdtri(max(self.dimension, 1), gamma) / 2
 
     def _logliks(self, points: Array) -> Array:
-        objective = self._null.objective
-        for_event, for_other = objective.log_probs(points)
-        return np.asarray(
-            for_event @ self._events + for_other @ (objective.model.sizes - self._events)
-        )
+        return self._null.objective.logliks(points, self._events)
 
     def at(self, moves: Array) -> Array:
         """The points that these moves from the centre, in standard errors, lead to."""

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from confsets.toolkit import Array
+from confsets_resampling.estimation.estimate import Estimate
 from confsets_resampling.families.base import EDGE, ParametricFamily
 from confsets_resampling.profile.penalised import Penalised
 
@@ -19,6 +20,8 @@ class Quantity(ABC):
     """q smooth functions of θ."""
 
     linear = False
+    # Whether it may pass through infinity and come back from the other side, as a ratio does.
+    has_poles = False
 
     @abstractmethod
     def values(self, thetas: Array) -> Array:
@@ -31,6 +34,16 @@ class Quantity(ABC):
     @abstractmethod
     def limits(self, low: Array, high: Array) -> Array:
         """The least and the most that the first function can be, for θ within these bounds."""
+
+    def estimate(self, fit: Estimate) -> Array:
+        """Shape (q,), at the maximum of the likelihood."""
+        with np.errstate(all="ignore"):
+            return np.asarray(self.values(fit.params[None])[0])
+
+    def open_sides(self, fit: Estimate) -> tuple[bool, bool]:
+        """Whether separation leaves the first function with no lower, and no upper, bound."""
+        estimate = self.estimate(fit)[0]
+        return not estimate > -np.inf, not estimate < np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +62,12 @@ class Combinations(Quantity):
     def limits(self, low: Array, high: Array) -> Array:
         used = self.matrix[0] != 0
         return np.asarray(np.sort(np.array([low, high])[:, used] * self.matrix[0, used], 0).sum(1))
+
+    def estimate(self, fit: Estimate) -> Array:
+        return fit.of(self.matrix)
+
+    def open_sides(self, fit: Estimate) -> tuple[bool, bool]:
+        return fit.separation.open_sides(self.matrix[0]) if fit.separation else (False, False)
 
 
 @dataclass(frozen=True, eq=False)

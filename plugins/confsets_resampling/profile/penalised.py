@@ -24,6 +24,10 @@ FARTHEST = 1e6
 # Sets are evaluated in groups of about this many entries, which stay in the cache, but of no fewer
 # sets than a matrix product needs to run at speed.
 GROUP_ENTRIES, GROUP_SETS = 2**15, 32
+# A row with less variance than this always draws the same label, and is given no weight.
+SURE = 1e-14
+# A lower log-probability would only cost a sum its precision.
+IMPOSSIBLE = -1e3
 
 
 class Penalised(ABC):
@@ -35,10 +39,12 @@ class Penalised(ABC):
         At most 1; a climb's tolerance is multiplied by it.
     rugged : bool
         Whether a set is apt to have several tops, so that it needs several starts.
+    nonlinear : bool
+        Whether the family has no linear index, so that the way to a null fit may be lost.
     """
 
     basis: Array
-    rugged: bool
+    rugged = nonlinear = False
     precision = 1.0
 
     def __init__(self, model: Candidate) -> None:
@@ -71,16 +77,44 @@ class Penalised(ABC):
     def candidate(self, points: Array) -> Candidate:
         return replace(self.model, theta=points @ self.basis.T)
 
-    def log_probs(self, points: Array) -> Array:
-        """The model's own log P(Y=1) and log P(Y=0), shape (2, G, n); NaN where not admitted."""
+    def _log_probs(self, points: Array) -> Array:
+        """The family's `log_probs`, shape (2, G, n); NaN where a point is not admitted."""
         keep, candidates = admitted(self.model, points @ self.basis.T)
         logs = np.full((2, len(points), len(self.model.X)), np.nan)
         if keep.any():
             logs[:, keep] = likelihood.log_probs(candidates)
         return logs
 
+    def logliks(self, points: Array, events: Array) -> Array:
+        """One set's log-likelihood at each point, with no penalty."""
+        for_event, for_other = self._log_probs(points)
+        others = likelihood.others_of(self.model, events, self.model.sizes)
+        return np.asarray(for_event @ events + for_other @ others)
+
+    def natural(self, points: Array) -> tuple[Array, Array]:
+        """The (G, n) natural parameters η and (G,) cumulants c, in the log-likelihood y·η - c."""
+        for_event, for_other = logs = self._log_probs(points)
+        if self.model.family.distribution.binary:
+            for_event, for_other = logs.clip(IMPOSSIBLE)
+            for_event = for_event - for_other
+        return for_event, -for_other @ self.model.sizes
+
+    def moments(self, points: Array) -> tuple[Array, Array]:
+        """The mean and the variance of each row's events, shape (G, n)."""
+        distribution, sizes = self.model.family.distribution, self.model.sizes
+        if not distribution.binary:
+            mean = self.candidate(points).prob
+            return sizes * mean, sizes * distribution.variance(mean)
+        prob, other = np.exp(self._log_probs(points))
+        return sizes * prob, sizes * prob * other
+
     def root_information(self, point: Array) -> Array:
         return np.asarray(likelihood.root_information(self.candidate(point)) @ self.basis)
+
+    def standardised(self, point: Array, variances: Array) -> tuple[Array, Array]:
+        """(n, k) weights that turn residuals into the whitened score, and its unit moves."""
+        columns, basis = likelihood.whitened(self.root_information(point))
+        return columns / np.sqrt(np.where(variances > SURE, variances, np.inf))[:, None], basis
 
 
 def outlyingness(design: Array) -> Array:
@@ -125,7 +159,8 @@ class Jeffreys(Penalised):
             index += self.model.offset
         logliks, scores = np.empty(len(events)), np.empty(events.shape)
         weights, slopes = np.empty((2, *index.shape))
-        look_up(self._table, index, events, self._trials, logliks, scores, weights, slopes)
+        binary = self.model.family.distribution.binary
+        look_up(self._table, index, events, self._trials, binary, logliks, scores, weights, slopes)
         information = self._damped.gram(weights)
         covariances, log_dets = invert(information, k)
         slopes *= self._damped.forms(covariances / 2)
@@ -155,7 +190,7 @@ class Augmented(Penalised):
         self.basis, total = np.eye(len(model.theta)), model.sizes.sum()
         self._added, self._margin = model.sizes * len(self.basis) / (2 * total), self.MARGIN / total
         self._low, self._high = model.family.bounds(model.X)
-        self.rugged = not isinstance(model.family, IndexFamily)
+        self.rugged = self.nonlinear = not isinstance(model.family, IndexFamily)
 
     def confine(self, points: Array) -> Array:
         return np.asarray(np.clip(points, self._low, self._high))

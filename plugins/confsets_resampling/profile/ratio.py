@@ -10,8 +10,7 @@ from confsets import seeds
 from confsets.toolkit import Array
 from confsets_resampling.estimation.likelihood import whitened
 from confsets_resampling.estimation.peaks import scattered
-from confsets_resampling.families.base import IndexFamily
-from confsets_resampling.profile.laws import Binomial
+from confsets_resampling.profile.laws import Law
 from confsets_resampling.profile.newton import Tops, climb
 from confsets_resampling.profile.null import Null, Quantity
 
@@ -33,7 +32,7 @@ SCATTERED, CLIMBED = 200, 3
 
 
 def best_tops(
-    law: Binomial,
+    law: Law,
     events: Array,
     starts: Sequence[Array],
     tolerance: float,
@@ -58,7 +57,7 @@ class Observed:
         The tops that were reached from `thetas`, the highest first.
     """
 
-    def __init__(self, law: Binomial, thetas: Array) -> None:
+    def __init__(self, law: Law, thetas: Array) -> None:
         self.law, self.events = law, law.cells.events[None]
         starts = np.linalg.solve(law.objective.basis, thetas.T).T
         tops = climb(law.objective, np.repeat(self.events, len(starts), axis=0), starts, FINE)
@@ -66,7 +65,7 @@ class Observed:
         shifts = (points[:, None] - points) @ law.objective.root_information(points[0]).T
         repeated = np.tril(np.linalg.norm(shifts, axis=2) < SAME_PEAK, -1).any(axis=1)
         self.peaks, self.height = points[~repeated], float(tops.heights.max())
-        self._nonlinear = not isinstance(law.objective.model.family, IndexFamily)
+        self._nonlinear = law.objective.nonlinear
         self.scale = float(np.squeeze(law.scales(self.events, self.peaks[:1])))
 
     def root(self, point: Array) -> Array:
@@ -82,12 +81,13 @@ class Observed:
         gradients = np.nan_to_num(quantity.gradients((basis @ point)[None])[0])
         return np.asarray(np.linalg.norm(gradients @ basis @ self.root(point), axis=1))
 
-    def under(self, quantity: Quantity, target: Array) -> NullFit | None:
+    def under(self, quantity: Quantity, target: Array, side: int = 0) -> NullFit | None:
         """The fit at which `quantity` equals `target`; None if the family has no such θ."""
         fits = [self._approach(quantity, target, peak) for peak in self.peaks]
         if self._nonlinear:
             fits.append(self._from_afar(quantity, target))
-        return min(filter(None, fits), key=lambda fit: round(fit.ratio, 7), default=None)
+        best = min(filter(None, fits), key=lambda fit: round(fit.ratio, 7), default=None)
+        return best and replace(best, side=side)
 
     def _fit(self, null: Null, starts: Array, tolerance: float) -> NullFit | None:
         events = np.repeat(self.events, len(starts), axis=0)
@@ -142,17 +142,33 @@ class Observed:
 
 @dataclass(frozen=True, eq=False)
 class NullFit:
-    """The observed labels' fit under a null hypothesis, and their ratio."""
+    """The observed labels' fit under a null hypothesis, and their ratio.
+
+    For a one-sided test, `side` is 1 or -1. A set's statistic is then its ratio if its own estimate
+    lies on that side of the null, and otherwise minus its ratio.
+    """
 
     observed: Observed
     null: Null
     centre: Array
     ratio: float
+    side: int = 0
+
+    def _signs(self, points: Array) -> Array:
+        if not self.side:
+            return np.ones(len(points))
+        with np.errstate(all="ignore"):
+            values = self.null.quantity.values(points @ self.null.objective.basis.T)
+        return np.where(self.side * (values - self.null.target)[:, 0] < 0, -1.0, 1.0)
+
+    @cached_property
+    def statistic(self) -> float:
+        return self.ratio * float(self._signs(self.observed.peaks[:1])[0])
 
     @property
     def threshold(self) -> float:
-        """The least ratio that is as extreme as the observed one."""
-        return self.ratio - TIE * (1 + self.ratio)
+        """The least statistic that is as extreme as the observed one."""
+        return self.statistic - TIE * (1 + self.ratio)
 
     @cached_property
     def _peaks(self) -> list[Array]:
@@ -162,8 +178,8 @@ class NullFit:
         plain = len(observed.peaks) == 1 and reached > observed.height - ROUGH / 4
         return [] if plain else list(observed.peaks)
 
-    def ratios(self, events: Array, sources: Array, free: Tops | None = None) -> Array:
-        """Each set's ratio, from its own two fits.
+    def statistics(self, events: Array, sources: Array, free: Tops | None = None) -> Array:
+        """Each set's statistic, from its own two fits.
 
         `sources` are points of the surface at which the sets are likely, and `free` the free fits
         if they are known.
@@ -177,11 +193,12 @@ class NullFit:
             free = best_tops(law, events, [*starts, *self._peaks], ROUGH)
         scales = np.broadcast_to(law.scales(events, free.points), len(events)).copy()
         for tolerance in MIDDLING, FINE:
-            gaps = 2 * (free.heights - held.heights) - scales * self.threshold
+            gaps = 2 * (free.heights - held.heights) - scales * abs(self.threshold)
             near = abs(gaps) < SAFETY * (free.doubts + held.doubts) + tolerance
             for tops, null in (free, None), (held, self.null):
                 if (sets := near & (tops.doubts > tolerance)).any():
                     tops[sets] = climb(objective, events[sets], tops.points[sets], tolerance, null)
             if near.any():
                 scales[near] = law.scales(events[near], free.points[near])
-        return np.asarray(np.maximum(2 * (free.heights - held.heights) / scales, 0))
+        ratios = np.maximum(2 * (free.heights - held.heights) / scales, 0)
+        return np.asarray(ratios * self._signs(free.points))

@@ -1,13 +1,13 @@
 """Tail probabilities by importance sampling.
 
-Most sets are drawn with their log-odds tilted, so that they fall near the edge of the tail, and
-are weighted back. Near 0.05, one such set is worth about seven plain ones.
+Most sets are drawn with their natural parameters tilted, so that they fall near the edge of the
+tail, and are weighted back. Near 0.05, one such set is worth about seven plain ones.
 """
 
 import numpy as np
 
-from confsets.toolkit import Array, blocks, expit, progress
-from confsets_families.distributions import softplus
+from confsets.toolkit import Array, blocks, progress
+from confsets_resampling.profile.laws import Law
 from confsets_resampling.profile.ratio import NullFit
 from confsets_resampling.profile.tail import Tail
 from confsets_resampling.profile.tangent import LARGEST, Tangent
@@ -31,16 +31,17 @@ def simulate(fit: NullFit, point: Array, sets: int, rng: np.random.Generator) ->
     """The chance, at a point of the null surface, of a ratio as large as the observed one."""
     law = fit.observed.law
     tangent = Tangent(law.objective, point, fit.null.normals(point[None])[0])
-    log_odds = _tilted(tangent, law.cells.trials, fit.ratio)
+    signs = [fit.side * tangent.rising] if fit.side else [1, -1]
+    natural = _tilted(law, tangent, fit.statistic, signs)
     order = np.arange(sets)
-    tilts = 1 + (order - order // PLAIN_EVERY) % (len(log_odds) - 1)
+    tilts = 1 + (order - order // PLAIN_EVERY) % (len(natural) - 1)
     tilts[::PLAIN_EVERY] = 0
-    counts = np.bincount(tilts, minlength=len(log_odds))
+    counts = np.bincount(tilts, minlength=len(natural))
     screen, terms = Screen(fit, tangent, point), np.empty(sets)
     drift = np.zeros(len(tangent.means))
     for part in progress(blocks(sets, len(drift), BLOCK_ENTRIES), "refitting"):
-        events = law.draw(log_odds, tilts[part], rng)
-        masses = law.log_masses(events, log_odds)
+        events = law.draw(natural, tilts[part], rng)
+        masses = law.log_masses(events, natural)
         mixture = np.exp(np.minimum(masses - masses[:, :1], 700)) @ (counts / sets)
         terms[part] = screen.extreme(events) / mixture
         drift += terms[part] @ events
@@ -50,20 +51,27 @@ def simulate(fit: NullFit, point: Array, sets: int, rng: np.random.Generator) ->
     return Tail(point, terms.mean(), float(error), (drift - terms.sum() * tangent.means) / sets)
 
 
-def _tilted(tangent: Tangent, trials: Array, ratio: float) -> Array:
-    """The log-odds, and then those tilted each way along each tested direction.
+def _tilted(law: Law, tangent: Tangent, ratio: float, signs: list[int]) -> Array:
+    """The natural parameters, and then those tilted with these signs along each tested direction.
 
     Twice a tilt's Kullback-Leibler divergence is the ratio that its sets typically gain.
     """
-    base, q = tangent.log_odds, tangent.tested.shape[1]
-    directions = np.vstack([tangent.tested.T, -tangent.tested.T])
-    gain, normaliser = np.clip(ratio - (q - 1), 0, LARGEST_TILT), softplus(base) @ trials
-    log_sizes = np.full((2 * q, 1), 8.0)
+    base, q = tangent.natural, tangent.tested.shape[1]
+    directions = np.vstack([sign * tangent.tested.T for sign in signs])
+    gain, normaliser = np.clip(ratio - (q - 1), 0, LARGEST_TILT), law.cumulants(base[None])[0]
+    log_sizes, found = np.full((len(directions), 1), 8.0), np.tile(base, (len(directions), 1))
     for step in 2.0 ** np.arange(3, -7, -1):  # bisection between 2⁻⁸ and 2²⁴
         tilted = np.clip(base + 2**log_sizes * directions, -LARGEST, LARGEST)
-        divergences = (expit(tilted) * (tilted - base) - softplus(tilted)) @ trials + normaliser
+        with np.errstate(all="ignore"):  # a distribution may not exist that far out
+            cumulants, means = law.cumulants(tilted)
+        divergences = (means * (tilted - base)).sum(axis=1) - cumulants + normaliser
         log_sizes += np.where(2 * divergences < gain, step, -step)[:, None]
-    return np.vstack([base, tilted])
+        found[np.isfinite(divergences)] = tilted[np.isfinite(divergences)]
+    return np.vstack([base, found])
+
+
+def _root(statistics: Array | float) -> Array:
+    return np.asarray(np.copysign(np.sqrt(np.abs(statistics)), statistics))
 
 
 class Screen:
@@ -73,6 +81,7 @@ class Screen:
         self._fit, self._weights, self._point = fit, tangent.tested, point
         pull = fit.observed.law.objective(point[None], tangent.means[None])[1][0]
         self._shift = pull @ tangent.tested_axes - tangent.means @ tangent.tested
+        self._side = fit.side * tangent.rising
         self._refitted, self._counts = 0, np.zeros(2, dtype=int)
         # The least and the most by which the root of a ratio passed its guess, in each tail.
         self._least, self._most = np.full(2, np.inf), np.full(2, -np.inf)
@@ -80,15 +89,16 @@ class Screen:
     def extreme(self, events: Array) -> Array:
         """Which sets have a ratio as large as the observed one."""
         fit, scores = self._fit, events @ self._weights + self._shift
-        tails, edge = (scores[:, 0] > 0).astype(int), np.sqrt(fit.ratio)
-        needed = edge - np.linalg.norm(scores, axis=1)
+        tails, edge = (scores[:, 0] > 0).astype(int), _root(fit.statistic)
+        guesses = self._side * scores[:, 0] if self._side else np.linalg.norm(scores, axis=1)
+        needed = edge - guesses
         extreme, waiting = np.zeros(len(events), dtype=bool), np.ones(len(events), dtype=bool)
         chosen = np.arange(len(events)) < PROBES - self._refitted
         while True:
             if chosen.any():
-                ratios = fit.ratios(events[chosen], self._point)
+                ratios = fit.statistics(events[chosen], self._point)
                 extreme[chosen], waiting[chosen] = ~(ratios < fit.threshold), False
-                self._learn(tails[chosen], needed[chosen], np.sqrt(ratios) - edge)
+                self._learn(tails[chosen], needed[chosen], _root(ratios) - edge)
             above, below = self._sure(tails, needed)
             if not (chosen := waiting & ~above & ~below).any():
                 return np.where(waiting, above, extreme)

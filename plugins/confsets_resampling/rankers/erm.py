@@ -35,13 +35,19 @@ class LeastSquares(LinearRanker):
 
     def scores_from_sums(self, sums: Array, candidates: Candidate) -> Array:
         scores = np.empty(sums.shape[:2])
-        _clipped_distances(sums, read_only(candidates.prob), self._features, scores)
+        top = 2 * candidates.family.span[1] - 1
+        _clipped_distances(read_only(sums), read_only(candidates.prob), self._features, top, scores)
         return scores
 
 
 @compiled
-def _clipped_distances(sums: Array, prob: Array, features: Array, scores: Array) -> None:
-    """Compare fits on the ±1 scale, in which labels y have the coefficients Φᵀ(2y - 1)."""
+def _clipped_distances(
+    sums: Array, prob: Array, features: Array, top: float, scores: Array
+) -> None:
+    """Compare fits on the ±1 scale, in which labels y have the coefficients Φᵀ(2y - 1).
+
+    Fits are clipped at -1 and `top`.
+    """
     n, r = features.shape
     m = sums.shape[1]
     columns = features.T.copy()
@@ -64,15 +70,15 @@ def _clipped_distances(sums: Array, prob: Array, features: Array, scores: Array)
                 reach[j] += widest * abs(columns[a, j])
         # The columns are orthonormal, so that is the score but for the rows where a fit is clipped.
         for j in range(n):
-            if abs(centre[j]) + reach[j] > 1:
-                here, target = centre[j], min(max(centre[j], -1.0), 1.0)
+            if centre[j] - reach[j] < -1 or centre[j] + reach[j] > top:
+                here, target = centre[j], min(max(centre[j], -1.0), top)
                 fitted[:] = 0
                 for a in range(r):
                     weight = features[j, a]
                     for i in range(m):
                         fitted[i] += weight * gaps[a, i]
                 for i in range(m):
-                    clipped = min(max(here + fitted[i], -1.0), 1.0) - target
+                    clipped = min(max(here + fitted[i], -1.0), top) - target
                     scores[g, i] += clipped * clipped - fitted[i] * fitted[i]
         for i in range(m):
             scores[g, i] /= n

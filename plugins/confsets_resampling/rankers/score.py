@@ -6,9 +6,9 @@ import numpy as np
 
 from confsets.core.ranker import Ranker
 from confsets.toolkit import Array, compiled, read_only
-from confsets_families.distributions import BERNOULLI
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
+from confsets_resampling.families.conditional import Conditional
 from confsets_resampling.rankers.base import QuadraticRanker, ResidualRanker
 from confsets_resampling.rankers.geometry import orthonormal
 
@@ -23,6 +23,8 @@ class Score(Ranker):
     """Q = uᵀI⁻¹u, with the likelihood score u and the information I at the candidate."""
 
     def bind(self, family: ParametricFamily, X: Array) -> Ranker:
+        if isinstance(family, Conditional):
+            return ConditionalScore()
         sufficient = family.sufficient(X)
         return (
             moving_score(family, X)
@@ -44,7 +46,7 @@ class FixedScore(QuadraticRanker):
         return self.columns
 
     def metric(self, candidates: Candidate) -> Array:
-        return _whiteners(np.ascontiguousarray(self.columns.T)[None], candidates.prob)
+        return _whiteners(np.ascontiguousarray(self.columns.T)[None], _variances(candidates))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class MovingScore(ResidualRanker):
 
     def weights(self, candidates: Candidate) -> Array:
         prob = candidates.prob
-        variance = BERNOULLI.variance(prob)
+        variance = _variances(candidates)
         sure = variance < RIDGE
         with np.errstate(all="ignore"):
             ratios = candidates.jacobian / np.where(sure, np.inf, variance)[:, :, None]
@@ -72,7 +74,7 @@ class MovingScore(ResidualRanker):
         pooled = (
             ratios if candidates.trials is None else ratios * np.sqrt(candidates.trials)[:, None]
         )
-        metric = _whiteners(np.ascontiguousarray(pooled.swapaxes(1, 2)), prob)
+        metric = _whiteners(np.ascontiguousarray(pooled.swapaxes(1, 2)), variance)
         weights: Array = ratios @ metric.swapaxes(1, 2)
         if not sure.any():
             return weights
@@ -88,25 +90,37 @@ def moving_score(family: ParametricFamily, X: Array) -> MovingScore:
     )
 
 
-def _whiteners(columns: Array, prob: Array) -> Array:
+class ConditionalScore(MovingScore):
+    """Within strata the labels are dependent, and their information is the family's own."""
+
+    def weights(self, candidates: Candidate) -> Array:
+        family = candidates.family
+        assert isinstance(family, Conditional)
+        roots = [family.root_information(theta) for theta in candidates.theta]
+        return np.asarray(family.design @ np.linalg.inv(roots))
+
+
+def _variances(candidates: Candidate) -> Array:
+    return candidates.family.distribution.variance(candidates.prob)
+
+
+def _whiteners(columns: Array, variances: Array) -> Array:
     """For each candidate, the map that gives the score unit covariance."""
-    whiteners = np.zeros((len(prob), columns.shape[1], columns.shape[1]))
-    _whiten(columns, read_only(prob), whiteners)
+    whiteners = np.zeros((len(variances), columns.shape[1], columns.shape[1]))
+    _whiten(columns, read_only(variances), whiteners)
     return whiteners
 
 
 @compiled
-def _whiten(columns: Array, prob: Array, whiteners: Array) -> None:
+def _whiten(columns: Array, variances: Array, whiteners: Array) -> None:
     """Invert the Cholesky factor of each information. `columns` is (1 or G, k, n)."""
     _, k, n = columns.shape
-    root, variance, weighted = np.empty((k, k)), np.empty(n), np.empty(n)
-    for g in range(len(prob)):
+    root, weighted = np.empty((k, k)), np.empty(n)
+    for g in range(len(variances)):
         own = g if len(columns) > 1 else 0
-        for j in range(n):
-            variance[j] = prob[g, j] * (1 - prob[g, j]) + RIDGE
         for a in range(k):
             for j in range(n):
-                weighted[j] = variance[j] * columns[own, a, j]
+                weighted[j] = (variances[g, j] + RIDGE) * columns[own, a, j]
             for b in range(a + 1):
                 entry = 0.0
                 for j in range(n):

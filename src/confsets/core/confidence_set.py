@@ -42,8 +42,11 @@ class ConfidenceSet(ABC):
         """The (k, 2) intervals."""
 
     @abstractmethod
-    def test_each(self, matrix: Array, targets: Array, alpha: float | None) -> Array:
-        """For each row of matrix @ θ = targets: the estimate, the two bounds and the p-value."""
+    def test_each(self, matrix: Array, targets: Array, alpha: float | None, side: int) -> Array:
+        """For each row of matrix @ θ = targets: the estimate, the two bounds and the p-value.
+
+        The alternative lies above the target if `side` is 1, below it if -1, and either way if 0.
+        """
 
     @abstractmethod
     def pvalues(self) -> Array:

@@ -87,6 +87,11 @@ class Design(ABC):
     def along(self, name: str, values: Any, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Rows in which one column varies and the others stay at `at`, or else typical."""
 
+    def held(self, name: str, at: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The values at which `along` keeps the other columns."""
+        row = self.along(name, [self.variables[name].typical], at)
+        return {other: row[other].iloc[0] for other in self.variables if other != name}
+
     def numeric(self, name: str | None) -> tuple[str, tuple[float, float]]:
         """A numeric raw column and its range. The name may be left out if only one varies."""
         spans = {k: v.span for k, v in self.variables.items() if v.span and v.span[0] < v.span[1]}

@@ -49,6 +49,8 @@ class Distribution(ABC):
         The link whose index is the natural parameter.
     binary : bool
         Whether the response is 0 or 1, so that its variance can only be `variance`.
+    counts : bool
+        Whether it is a whole number from 0 up, with no limit.
 
     Examples
     --------
@@ -57,7 +59,7 @@ class Distribution(ABC):
     """
 
     canonical_link: Link
-    binary = False
+    binary = counts = False
 
     @abstractmethod
     def draw(self, uniforms: Array, mean: Array) -> Array:
@@ -70,6 +72,12 @@ class Distribution(ABC):
     @abstractmethod
     def variance(self, mean: Array) -> Array:
         """V(μ)."""
+
+    def totals(self, rng: np.random.Generator, mean: Array, trials: Array) -> Array:
+        """For (G, n) means, the sum of so many responses in each column. Override it for speed."""
+        each = np.repeat(mean, trials.astype(int), axis=1)
+        draws = self.draw(rng.random(each.shape), each)
+        return np.add.reduceat(draws, (np.cumsum(trials) - trials).astype(int), axis=1)
 
     def score(self, y: Array | float, mean: Array) -> Array:
         """∂ log p/∂μ = (y - μ) / V(μ)."""

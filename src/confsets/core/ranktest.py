@@ -47,7 +47,8 @@ class RankTest:
             yield part, self._sets(uniforms.T, mean, part)
 
     @cached_property
-    def _uniforms(self) -> Array:
+    def uniforms(self) -> Array:
+        """Shape (m, n)."""
         uniforms = np.empty((self.m, len(self.y)))
         for part, block in self.uniform_blocks():
             uniforms[:, part] = block.T
@@ -55,7 +56,7 @@ class RankTest:
 
     def matrix(self, mean: Array) -> Array:
         """The read-only (m, n) responses."""
-        return read_only(self._sets(self._uniforms, mean, slice(None)))
+        return read_only(self._sets(self.uniforms, mean, slice(None)))
 
     def rank(self, scores: Array) -> Array:
         """The observed set's rank, from 1 to m, in each row of (G, m) scores."""

@@ -39,7 +39,7 @@ class Sample:
     weights : (n,) array or None
         How many times each row occurred.
     groups : (n,) array or None
-        Cluster codes from 0 up.
+        The codes of clusters or strata, from 0 up.
     rows : (n,) array or None
         Where each row stood in the user's data, if that is not 0, 1, 2, ...
     importance : (n,) array or None

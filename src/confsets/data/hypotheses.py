@@ -41,6 +41,20 @@ def read_hypotheses(given: Any, names: Sequence[str]) -> tuple[Array, Array, lis
     return matrix, targets, [_label(row, names) for row in matrix]
 
 
+def independent(matrix: Array, targets: Array) -> list[int]:
+    """The rows of Rθ = q that do not follow from earlier ones."""
+    # Parameters may be in very different units.
+    scaled = np.column_stack([matrix, targets])
+    scaled /= np.where(scaled.any(axis=0), abs(scaled).max(axis=0), 1)
+    rows: list[int] = []
+    for j in range(len(matrix)):
+        if np.linalg.matrix_rank(scaled[[*rows, j], :-1]) > len(rows):
+            rows.append(j)
+    if np.linalg.matrix_rank(scaled) > len(rows):
+        raise DataError("The hypotheses contradict one another, so no value meets them all.")
+    return rows
+
+
 def _parse(text: str, names: Sequence[str]) -> tuple[Array, Array]:
     # Each name becomes a plain alias: first as it is printed, then as a formula could spell it.
     aliases = [f"\0{j}\0" for j in range(len(names))]

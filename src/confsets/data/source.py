@@ -120,7 +120,7 @@ class Source:
         for name, values in [(response.name, successes), *zip(design.names, X.T, strict=True)]:
             columns.require_scale(values, f"Column {name!r}")
         offset = _offset(extras)
-        groups = columns.codes(extras["groups"]) if "groups" in extras else None
+        groups = next((columns.codes(extras[k]) for k in ("groups", "strata") if k in extras), None)
         if importance is not None:
             importance /= np.average(importance, weights=weights)
         sample = Sample(

@@ -1,14 +1,15 @@
 """The input at which the mean reaches a value, by inverting a test along one column."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from confsets.data.parameters import FloatSeries
-from confsets.report.summary import Summary, percent, show
+from confsets.report.summary import Summary, percent, settings, show
 from confsets.toolkit import Array, progress
 
 Pieces = tuple[tuple[float, float], ...]
@@ -24,6 +25,8 @@ class InverseSet:
         Every input at which the fitted mean equals the value.
     pieces : tuple of (float, float)
         The intervals that make up the set. It may be empty, split or unbounded.
+    held : dict
+        The values at which the other columns are held.
 
     Examples
     --------
@@ -37,6 +40,7 @@ class InverseSet:
     level: float
     crossings: tuple[float, ...]
     pieces: Pieces
+    held: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def estimate(self) -> float:
@@ -78,6 +82,8 @@ class InverseSet:
             spans = ", ".join(f"({show(low)}, {show(high)})" for low, high in self.pieces)
             notes.append(f"The set is in pieces: {spans}." if spans else "The set is empty.")
         title = f"Input at which the mean is {self.value:g}"
+        if self.held:
+            notes.append(f"The other columns are held at {settings(self.held)}.")
         return Summary(title, [("Level", percent(self.level))], table, notes)
 
     def __repr__(self) -> str:

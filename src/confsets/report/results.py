@@ -11,12 +11,15 @@ lazy from matplotlib.axes import Axes
 from confsets.core.check import diagnostics_table, warning_notes
 from confsets.core.confidence_set import ConfidenceSet
 from confsets.core.sample import Sample
-from confsets.data.hypotheses import read_hypotheses
+from confsets.data.hypotheses import independent, read_hypotheses
 from confsets.data.parameters import FloatSeries, Vector, optional_alpha, read_values
+from confsets.errors import OptionError, choice
 from confsets.report import plots
 from confsets.report.summary import Summary, percent
 from confsets.report.tests import Tests
 from confsets.toolkit import Array
+
+ALTERNATIVES = {"two-sided": 0, "greater": 1, "less": -1}
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,9 @@ class Results:
             bounds, index=list(self._set.names), columns=["lower", "upper"], copy=True
         )
 
-    def t_test(self, hypotheses: Any, alpha: float | None = None) -> Tests:
+    def t_test(
+        self, hypotheses: Any, alpha: float | None = None, alternative: str = "two-sided"
+    ) -> Tests:
         """Test linear combinations one at a time, and give their intervals.
 
         Parameters
@@ -126,15 +131,37 @@ class Results:
         hypotheses : str, dict, array or (array, values)
             Such as `"a - b"`, `"a = 1, 2*b = a"`, `"a = b = 0"`, `{"a": 1}` or `[0, 1, -1]`.
         alpha : float, optional
+        alternative : "two-sided", "greater" or "less"
+            Where the combination lies if the test rejects. A one-sided test has a one-sided
+            interval, with the whole of alpha on that side.
         """
         matrix, targets, labels = read_hypotheses(hypotheses, self._set.names)
-        rows = self._set.test_each(matrix, targets, optional_alpha(alpha))
+        side, alpha = (
+            ALTERNATIVES[choice("alternative", alternative, ALTERNATIVES)],
+            optional_alpha(alpha),
+        )
+        level = self.level if alpha is None else 1 - alpha
+        if side and level <= 0.5:
+            raise OptionError("A one-sided test needs an alpha below 0.5.")
+        rows = self._set.test_each(matrix, targets, alpha, side)
         table = pd.DataFrame(rows, index=labels, columns=["estimate", "lower", "upper", "pvalue"])
         table.insert(3, "null", targets)
-        level = self.level if alpha is None else 1 - alpha
-        return Tests(
-            "Tests of linear combinations", table, self._set.method, self._set.least_pvalue, level
+        title = "Tests of linear combinations" + (f", against {alternative}" if side else "")
+        return Tests(title, table, self._set.method, self._set.least_pvalue, level)
+
+    def wald_test(self, hypotheses: Any) -> Tests:
+        """Test several linear hypotheses at once, by this result's own method.
+
+        They are written as for `t_test`. Any that follow from the others are not counted.
+        """
+        matrix, targets, labels = read_hypotheses(hypotheses, self._set.names)
+        label = ", ".join(
+            f"{name} = {value:g}" for name, value in zip(labels, targets, strict=True)
         )
+        rows = independent(matrix, targets)
+        pvalue = self._set.test_jointly(matrix[rows], targets[rows])
+        table = pd.DataFrame({"df_constraint": len(rows), "pvalue": pvalue}, [label])
+        return Tests("Joint test", table, self._set.method, self._set.least_pvalue, self.level)
 
     def wald_test_terms(self) -> Tests:
         """Test each term against zero, a factor's levels jointly, by this result's own method."""

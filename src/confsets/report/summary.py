@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -40,6 +40,12 @@ def show_pvalue(value: float, least: float) -> str:
     if least and value <= least:
         return f"≤{np.ceil(least * 1e5 - 1e-6) / 1e5:.5f}".rstrip("0")
     return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
+def settings(held: Mapping[str, object]) -> str:
+    """Such as "sex = F, age = 40"."""
+    whole = {k: int(v) for k, v in held.items() if isinstance(v, float) and v.is_integer()}
+    return ", ".join(f"{name} = {show(whole.get(name, value))}" for name, value in held.items())
 
 
 def percent(level: float) -> str:

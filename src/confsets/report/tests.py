@@ -1,4 +1,4 @@
-"""The outcome of `t_test` and `wald_test_terms`."""
+"""The outcome of `t_test`, `wald_test` and `wald_test_terms`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +32,7 @@ class Tests:
     def _combinations(self) -> pd.DataFrame:
         if "estimate" not in self.table:
             raise OptionError(
-                "A test of a whole term has no one estimate or interval. Use the results' own "
+                "A joint test has no one estimate or interval. Use the results' own "
                 "params and conf_int(), or t_test."
             )
         return self.table

@@ -1,0 +1,1 @@
+"""Smooth functions of the parameters: average effects, and the user's own."""
