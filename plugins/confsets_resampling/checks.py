@@ -8,7 +8,7 @@ lazy from joblib import hash as fingerprint
 
 from confsets.conformance import checking, require, require_close, require_derivative, require_shape
 from confsets.core import registry
-from confsets.core.family import Link
+from confsets.core.family import Distribution, Link
 from confsets.core.ranker import Ranker
 from confsets.toolkit import Array
 from confsets_families.distributions import BERNOULLI
@@ -20,6 +20,8 @@ from confsets_resampling.families.base import ParametricFamily
 TRUTH = np.array([-0.3, 1.0])
 FALSEHOODS = np.array([[1.7, 1.0], [-0.3, -1.5]])
 M = 40
+# So many even quantiles give a distribution's mean and variance to this share.
+QUANTILES, MOMENTS = 20_000, 0.02
 
 
 def check_ranker(ranker: Ranker) -> None:
@@ -83,6 +85,29 @@ def _check_scores(ranker: Ranker, model: Candidate, labels: Labels) -> None:
     require_close(fast, fresh, "its fast path disagrees with scores", 1e-6)
 
 
+def _check_counts(distribution: Distribution) -> None:
+    means, shares = np.array([0.3, 2.0, 9.0]), (np.arange(QUANTILES)[:, None] + 0.5) / QUANTILES
+    draws = distribution.draw(np.tile(shares, len(means)), means)
+    require_close(draws.mean(axis=0), means, "its draws do not have the mean asked for", MOMENTS)
+    require_close(
+        draws.var(axis=0),
+        distribution.variance(means),
+        "variance is not that of its draws",
+        MOMENTS,
+    )
+    link = distribution.canonical_link
+    require_close(
+        link.slope(link.link(means)),
+        distribution.variance(means),
+        "canonical_link does not give the natural parameter",
+    )
+    require_derivative(
+        distribution.score(0.0, means),
+        lambda h: distribution.log_density(0.0, means + h),
+        "log_density",
+    )
+
+
 def check_parametric_family(family: ParametricFamily, X: Array, rng: np.random.Generator) -> None:
     if family.takes_intercept:
         X = np.column_stack([np.ones(len(X)), X])
@@ -92,7 +117,11 @@ def check_parametric_family(family: ParametricFamily, X: Array, rng: np.random.G
     thetas = np.vstack([start, start + 0.1 * (np.abs(start) + 0.5) * rng.normal(size=(6, k))])
     thetas = thetas[require_shape(family.admits(thetas, X), (7,), "admits") > 0]
     prob = require_shape(family.prob(thetas, X), (len(thetas), len(X)), "prob")
-    require(((prob >= 0) & (prob <= 1)).all(), "prob must lie in [0, 1] wherever it admits θ.")
+    low, high = family.span
+    inside = ((prob >= low) & (prob <= high)).all()
+    require(inside, f"prob must lie in [{low:g}, {high:g}] wherever it admits θ.")
+    if not family.distribution.binary:
+        _check_counts(family.distribution)
     singly = np.vstack([family.prob(theta[None], X) for theta in thetas])
     require_close(singly, prob, "prob of a candidate depends on the others in its batch")
     jacobian = require_shape(family.jacobian(thetas[-1:], X), (1, len(X), k), "jacobian")
@@ -106,6 +135,6 @@ def check_parametric_family(family: ParametricFamily, X: Array, rng: np.random.G
         levels = np.linspace(0.05, 0.95, 7)
         require_close(family.mean(family.link(levels)), levels, "link is not the inverse of mean")
     if (columns := family.sufficient(X)) is not None:
-        odds = np.log(prob / (1 - prob)).T
+        odds = family.distribution.canonical_link.link(prob).T
         fitted = columns @ np.linalg.lstsq(columns, odds, rcond=None)[0]
         require_close(fitted, odds, "the log-odds are not linear in the sufficient columns", 1e-6)

@@ -12,33 +12,22 @@ from confsets import limits, seeds
 from confsets.core import registry
 from confsets.core.check import Check, diagnostics_table, warning_notes
 from confsets.core.ranker import Ranker
-from confsets.core.sample import Sample
-from confsets.data.parameters import FloatSeries, read_alpha
+from confsets.data import tables
+from confsets.data.parameters import FloatSeries, optional_alpha, read_alpha
 from confsets.errors import refuse_options
 from confsets.report.results import sample_facts
-from confsets.report.summary import Summary, percent, show_pvalue
+from confsets.report.summary import Summary, percent, show, show_pvalue
 from confsets.toolkit import Array
-from confsets_families.distributions import BERNOULLI
 from confsets_resampling.calibration import reliability
+from confsets_resampling.calibration.measures import MEASURES, Measures
 from confsets_resampling.calibration.predictions import read_predictions
-from confsets_resampling.candidate import Candidate
-from confsets_resampling.engine.labels import Labels, read_m, top_rank
-from confsets_resampling.engine.scoring import checked
-from confsets_resampling.families.base import ParametricFamily
+from confsets_resampling.calibration.ranking import Ranking
+from confsets_resampling.engine.labels import read_m, top_rank
 from confsets_resampling.rankers.base import StreamingRanker
 
-
-class Given(ParametricFamily):
-    """The family with no parameters and one member: the predictions under test."""
-
-    def __init__(self, predictions: Array) -> None:
-        self.predictions = predictions
-
-    def names(self, columns: Sequence[str]) -> Sequence[str]:
-        return []
-
-    def prob(self, thetas: Array, X: Array) -> Array:
-        return self.predictions[None]
+# A row is left out for a second test only if a calibrated model gives under this many outcomes as
+# unlikely as its own. A commoner one decides no more than a close call.
+SURPRISES = 1.0
 
 
 class CalibrationResults:
@@ -50,7 +39,7 @@ class CalibrationResults:
         Ties count in the predictions' favour.
     nobs, m, seed : int
     level : float
-        That of the plot's envelope.
+        That of the verdicts, the intervals and the plot's envelope.
 
     Examples
     --------
@@ -59,54 +48,95 @@ class CalibrationResults:
     0.075
     """
 
-    def __init__(
-        self, sample: Sample, prob: Array, labels: Labels, pvalue: float, top: int
-    ) -> None:
-        self._sample, self._prob, self._labels, self._top = sample, prob, labels, top
-        self.pvalue, self.level = pvalue, top / labels.m
-        self.nobs, self.m, self.seed = sample.nobs, labels.m, labels.seed
+    def __init__(self, ranking: Ranking, top: int, index: pd.Index | None) -> None:
+        self._ranking, self._top, self._index, sample = ranking, top, index, ranking.sample
+        self.pvalue, self.level = ranking.outcome[0], top / ranking.m
+        self.nobs, self.m, self.seed = sample.nobs, ranking.m, ranking.seed
+        self._measures = Measures(sample.y, ranking.prob, self.m, self.seed)
+        self._bounds: dict[float, Array] = {}
+
+    def _holds(self, pvalue: float) -> bool:
+        return round(pvalue * self.m) > self.m - self._top
+
+    def _verdict(self) -> str:
+        if self._holds(self.pvalue):
+            return "The test finds no sign of miscalibration."
+        driver = self._ranking.outcome[1]
+        sign = f" The strongest sign is {driver}." if driver else ""
+        return (
+            f"The predictions are miscalibrated.{sign} .plot() shows where they are off on average."
+        )
+
+    def _single_row(self) -> list[Check]:
+        """Whether the test would pass without its least likely outcome."""
+        ranking, sample = self._ranking, self._ranking.sample
+        row, rarer = int(ranking.chances.argmin()), np.minimum(ranking.prob, 1 - ranking.prob)
+        surprising = rarer[rarer <= ranking.chances[row]].sum() < SURPRISES and self.nobs > 1
+        if self._holds(self.pvalue) or not surprising:
+            return []
+        if not self._holds(pvalue := ranking.without(row).outcome[0]):
+            return []
+        place = row if sample.rows is None else sample.rows[row]
+        name = f"at position {place}" if self._index is None else f"labelled {self._index[place]}"
+        meaning = (
+            f"The rejection rests on the row {name}, whose outcome was given a probability of "
+            f"{ranking.chances[row]:.2g}. Without it, p = {pvalue:.2g}. Check that row."
+        )
+        return [Check("one row", pvalue, meaning, False)]
 
     @cached_property
     def _checks(self) -> Sequence[Check]:
-        holds = round(self.pvalue * self.m) > self.m - self._top
-        verdict = (
-            "The test finds no sign of miscalibration."
-            if holds
-            else "The predictions are miscalibrated; .plot() shows where they are off on average."
-        )
-        exact = Check("exact test", self.pvalue, verdict, holds)
-        return [exact, *reliability.measures(self._sample.y, self._prob)]
+        checks = [Check("exact test", self.pvalue, self._verdict(), self._holds(self.pvalue))]
+        bounds = self.conf_int()
+        for name, (ideal, meaning) in MEASURES.items():
+            low, high = bounds.loc[name].to_numpy()
+            ok = None if ideal is None or np.isnan(low) else bool(low <= ideal <= high)
+            meaning = f"Its interval leaves out {ideal}. {meaning}" if ok is False else meaning
+            checks.append(Check(name, self.measures[name], meaning, ok))
+        if wrong := int(np.count_nonzero(self._ranking.chances == 0)):
+            meaning = "Some outcomes were given a probability of exactly 0, which alone rejects."
+            checks.append(Check("impossible outcomes", wrong, meaning, False))
+        return checks + self._single_row()
 
     @property
     def diagnostics(self) -> pd.DataFrame:
-        """The test's verdict and each measure, with what it means for you."""
+        """The test's verdict and each measure. `ok` is missing for a measure that is not tested."""
         return diagnostics_table(self._checks)
 
     @property
     def measures(self) -> FloatSeries:
-        """The observed-to-expected ratio, calibration intercept and slope, and Brier score."""
-        return pd.Series({check.name: check.value for check in self._checks[1:]}, dtype=float)
+        """Observed over expected, the intercept and slope, the Brier score and the c-statistic."""
+        return pd.Series(self._measures.estimates, list(MEASURES), copy=True)
+
+    def conf_int(self, alpha: float | None = None) -> pd.DataFrame:
+        """An interval for each of the `measures`, in the population that the rows came from."""
+        alpha = optional_alpha(alpha) or (self.m - self._top) / self.m
+        if alpha not in self._bounds:
+            self._bounds[alpha] = self._measures.bounds(alpha)
+        return pd.DataFrame(self._bounds[alpha], list(MEASURES), ["lower", "upper"], copy=True)
 
     def summary(self) -> Summary:
-        """The p-value, and the usual measures of calibration."""
-        against = "the prediction" + " and the inputs" * bool(self._sample.X.shape[1])
+        """The p-value, the measures with their intervals, and what drove any rejection."""
+        sample = self._ranking.sample
         facts = [
-            *sample_facts(self._sample),
-            ("Against", against),
+            *sample_facts(sample),
+            ("Events", f"{sample.y.sum():.0f}, of {show(self._ranking.prob.sum())} expected"),
+            ("Against", "the prediction" + " and the inputs" * bool(sample.X.shape[1])),
             ("p-value", show_pvalue(self.pvalue, 1 / self.m)),
+            ("Level", percent(self.level)),
             ("Label sets", self.m),
             ("Seed", self.seed),
         ]
         note = (
             "The test is exact at any sample size if the model was not trained on these rows. "
-            f"Verdicts are at the {percent(1 - self.level)} level."
+            "The intervals are each for one measure."
         )
-        table = self.measures.to_frame("value")
+        table = self.measures.to_frame("value").join(self.conf_int())
         return Summary("Exact calibration test", facts, table, [note, *warning_notes(self._checks)])
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The smoothed event rate against the prediction, in a simultaneous null envelope."""
-        return reliability.plot(self._labels, self._prob, self._top, ax)
+        """The smoothed event rate in a simultaneous null envelope, over a histogram."""
+        return reliability.plot(self._ranking.labels, self._ranking.prob, self._top, ax)
 
     def __repr__(self) -> str:
         return f"<CalibrationResults: p = {self.pvalue:g}; see .summary()>"
@@ -138,7 +168,7 @@ def calibration_test(
     m, rng, missing, event
         As for `ExactModel`.
     alpha : float, optional
-        For the verdict and the plot: 0.05, or 1/m if that is larger.
+        For the verdicts, intervals and plot: 0.05, or 1/m if that is larger.
     ranker : str or Ranker
 
     Examples
@@ -155,13 +185,5 @@ def calibration_test(
     sample, predictions = read_predictions(y, prob, X, missing, event)
     where = "a calibration test" if isinstance(chosen, StreamingRanker) else "an exact model"
     limits.enforce(f"labels (m times n) in {where}", m * sample.nobs, "Lower m.")
-
-    candidate = Candidate(np.empty(0), sample.X, Given(predictions))
-    chosen = chosen.bind(candidate.family, sample.X).prepare(sample.X, seeds.stream(seed, "ranker"))
-    labels = Labels(BERNOULLI, sample.y, m, seed)
-    if isinstance(chosen, StreamingRanker):
-        scores = chosen.scores_from_blocks(labels.stream(predictions), candidate)
-    else:
-        scores = chosen.scores(labels.matrix(predictions), candidate)
-    pvalue = float(labels.support(checked(scores, (m,), chosen)[None])[0] / m)
-    return CalibrationResults(sample, predictions, labels, pvalue, top)
+    index = y.index if tables.has_index(y) else None
+    return CalibrationResults(Ranking(sample, predictions, chosen, m, seed), top, index)

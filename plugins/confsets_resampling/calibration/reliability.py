@@ -1,46 +1,15 @@
-"""Descriptions of how predictions match outcomes: the usual measures, and a smooth curve."""
-
-from collections.abc import Sequence
+"""The smoothed event rate along the prediction, over a histogram of the predictions."""
 
 import numpy as np
 lazy from matplotlib.axes import Axes
 
-from confsets.core import registry
-from confsets.core.check import Check
 from confsets.report import plots
 from confsets.report.summary import percent
 from confsets.toolkit import Array
-from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.labels import Labels
-from confsets_resampling.estimation.estimate import Estimate
 
-
-def measures(y: Array, prob: Array) -> Sequence[Check]:
-    unsure = (prob > 0) & (prob < 1)
-    odds = np.log(prob[unsure]) - np.log1p(-prob[unsure])
-    ones, logit = np.ones((len(odds), 1)), registry.family("logit")
-    intercept = slope = np.nan
-    if len(odds):
-        intercept = Estimate(Candidate(np.zeros(1), ones, logit, odds), y[unsure]).params[0]
-    if len(odds) and np.ptp(odds) > 1e-8:
-        line = Candidate(np.array([0.0, 1.0]), np.column_stack([ones, odds]), logit)
-        slope = Estimate(line, y[unsure]).params[1]
-    with np.errstate(all="ignore"):
-        ratio = float(y.sum() / prob.sum())
-    found = [
-        Check("observed / expected", ratio, "Above 1, events are commoner than predicted."),
-        Check(
-            "calibration intercept", intercept, "The shift in log-odds that fits best; 0 is ideal."
-        ),
-        Check("calibration slope", slope, "Below 1, predictions are too extreme; 1 is ideal."),
-        Check(
-            "Brier score", float(np.mean((y - prob) ** 2)), "The mean squared error; 0 is ideal."
-        ),
-    ]
-    if wrong := int(np.count_nonzero(y[~unsure] != prob[~unsure])):
-        meaning = "Some outcomes were given a probability of exactly 0, which alone rejects."
-        found.append(Check("impossible outcomes", wrong, meaning, False))
-    return found
+# The histogram's bins, and how far its tallest bar reaches from its baseline below the curve.
+BINS, BAR, BASELINE = 50, 0.08, -0.11
 
 
 def plot(labels: Labels, prob: Array, top: int, ax: Axes | None) -> Axes:
@@ -73,5 +42,21 @@ def plot(labels: Labels, prob: Array, top: int, ax: Axes | None) -> Axes:
     ax.plot(x, rate, color=plots.BLUE, marker="o" * bool(np.ptp(prob) == 0), label="observed")
     if (off := np.abs(rate - x) > half).any():
         ax.plot(x[off], rate[off], ".", color=plots.VERMILION, label="outside the envelope")
+    _histogram(ax, labels.y, prob)
     plots.legend(ax)
     return ax
+
+
+def _histogram(ax: Axes, y: Array, prob: Array) -> None:
+    """Events point up, and the others down."""
+    edges = np.linspace(0, 1, BINS + 1)
+    counts = np.array([np.histogram(prob[y == label], edges)[0] for label in (1, 0)])
+    for heights, name, colour in [
+        (counts[0], "events", plots.BLUE),
+        (-counts[1], "non-events", plots.GREY),
+    ]:
+        tops = BASELINE + BAR * heights / counts.max()
+        ax.stairs(
+            tops, edges, baseline=BASELINE, fill=True, color=colour, label=f"number of {name}"
+        )
+    ax.set_yticks(np.linspace(0, 1, 6))

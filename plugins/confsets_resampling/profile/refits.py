@@ -94,6 +94,10 @@ class Refits:
             return np.full(2, np.nan)
         k = len(self.estimate.finite)
         ratio = k * fdtri(k, test.observed.events.size - k, 1 - alpha)
+        return self.profile_bounds(test, quantity, ratio)
+
+    def profile_bounds(self, test: ProfileTest, quantity: Quantity, ratio: float) -> Array:
+        """The values at which the observed labels' ratio is at most `ratio`."""
         with one_thread():
             bounds = [
                 side * np.inf if opened else profile_bound(test, quantity, side, ratio)

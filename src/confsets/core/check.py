@@ -10,6 +10,8 @@ import pandas as pd
 class Check:
     """A check, its value, and what that means for the user. Summaries show those not `ok`.
 
+    `ok` is None for a value that nothing tests.
+
     Examples
     --------
     >>> cs.Check("rank", 12, "The features span the kernel.").ok
@@ -19,7 +21,7 @@ class Check:
     name: str
     value: float | str
     meaning: str
-    ok: bool = True
+    ok: bool | None = True
 
 
 def verdict(name: str, value: float | str, ok: object, fine: str, trouble: str) -> Check:
@@ -29,8 +31,10 @@ def verdict(name: str, value: float | str, ok: object, fine: str, trouble: str) 
 def diagnostics_table(checks: Sequence[Check]) -> pd.DataFrame:
     rows = [(check.value, check.ok, check.meaning) for check in checks]
     names = pd.Index([check.name for check in checks], name="check")
-    return pd.DataFrame(rows, index=names, columns=["value", "ok", "meaning"])
+    table = pd.DataFrame(rows, index=names, columns=["value", "ok", "meaning"])
+    return table.astype({"ok": "boolean"}) if table.ok.isna().any() else table
 
 
 def warning_notes(checks: Sequence[Check]) -> list[str]:
-    return [f"Warning ({check.name}): {check.meaning}" for check in checks if not check.ok]
+    failed = [check for check in checks if check.ok is not None and not check.ok]
+    return [f"Warning ({check.name}): {check.meaning}" for check in failed]
