@@ -38,7 +38,7 @@ def trial_data(rng, sizes, rare=False):
     n, d = round(np.exp(rng.uniform(*np.log(sizes)))), rng.integers(4)
     data = pd.DataFrame(rng.normal(size=(n, d))).add_prefix("x")
     base = rng.normal(-3 if rare else 0, 0.7) + data.to_numpy() @ rng.normal(0, 0.8, d)
-    risks = special.expit(base + [[0], [rng.normal()]])
+    risks = special.expit(np.array([base, base + rng.normal()]))
     data["t"] = 1 * (rng.permutation(n) < n * rng.choice([0.5, 0.5, 0.3]))
     return data.assign(y=1 * (rng.random(n) < risks[data.t, np.arange(n)])), risks
 

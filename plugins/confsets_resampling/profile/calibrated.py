@@ -66,7 +66,8 @@ class ProfileTest:
         self.enumeration = outcomes and Enumeration(observed, outcomes)
         self.gamma = min(GAMMA_SHARE / m, MOST_GAMMA)
         self._laxity = np.sqrt(1000 / m)
-        self.budget = Budget.of(observed.events.size, observed.peaks.shape[1], max(m, LEAST_M))
+        rows = observed.events.size * observed.law.cost
+        self.budget = Budget.of(rows, observed.peaks.shape[1], max(m, LEAST_M))
 
     def nuisance(self, fit: NullFit) -> NuisanceSet:
         return NuisanceSet(fit.null, fit.centre, self.observed.events[0], self.gamma)

@@ -12,7 +12,7 @@ from confsets.toolkit import Array, blocks
 from confsets_resampling.cells import Cells
 from confsets_resampling.estimation.estimate import Estimate
 from confsets_resampling.profile.calibrated import MOST_GAMMA
-from confsets_resampling.profile.laws import BetaBinomial, Law, Overdispersed, negative_binomial
+from confsets_resampling.profile.laws import BetaBinomial, GammaPoisson, Law, Overdispersed
 from confsets_resampling.profile.newton import climb
 from confsets_resampling.profile.nuisance import Effort, NuisanceSet
 from confsets_resampling.profile.null import Combinations, Null
@@ -85,7 +85,7 @@ def overdispersed(counts: Cells, estimate: Estimate) -> tuple[Overdispersed, flo
     sizes, most = counts.trials, MOST_CORRELATION
     if not counts.model.family.distribution.binary:
         sizes, most = replace(counts.model, theta=estimate.anchor).prob, MOST_ALPHA
-        law = partial(negative_binomial, counts)
+        law = partial(GammaPoisson, counts)
 
     def log_scale(log_extra: float) -> float:
         return float(np.log(Observed(law(np.exp(log_extra)), estimate.peaks).scale))

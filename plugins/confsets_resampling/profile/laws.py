@@ -21,7 +21,11 @@ class Law:
     ----------
     cells : Cells
         The observed data, in the units that `draw` gives.
+    cost : int
+        About how many binomial rows one of its own costs to simulate.
     """
+
+    cost = 1
 
     def __init__(self, cells: Cells, objective: Penalised | None = None) -> None:
         self.cells, self.objective = cells, objective or penalised(cells.model)
@@ -112,6 +116,11 @@ class BetaBinomial(Overdispersed):
         return np.column_stack(masses)
 
 
-def negative_binomial(counts: Cells, alpha: float) -> Overdispersed:
-    family = log_linear(NegativeBinomial(alpha))
-    return Overdispersed(replace(counts, model=replace(counts.model, family=family)))
+class GammaPoisson(Overdispersed):
+    """Negative binomial counts. Each takes two draws, and few sets are spared their refits."""
+
+    cost = 10
+
+    def __init__(self, counts: Cells, alpha: float) -> None:
+        family = log_linear(NegativeBinomial(alpha))
+        super().__init__(replace(counts, model=replace(counts.model, family=family)))

@@ -17,6 +17,8 @@ from confsets_resampling.profile.null import Quantity
 from confsets_resampling.profile.ratio import Observed
 
 SIDES = -1, 1
+# A test with less than this share of alpha at some value has its own bound well short of there.
+PLAINLY = 0.5
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,11 @@ class Refits:
         if quantity.open_sides(self.estimate)[side > 0]:
             return Estimated(side * np.inf)
         with one_thread():
-            found = [bound(test, quantity, side, alpha, one_sided) for test in self.tests]
+            *others, widest = self.tests
+            found = [bound(widest, quantity, side, alpha, one_sided)]
+            for test in others:
+                if not _falls_short(test, quantity, found[0].value, alpha, -side * one_sided):
+                    found.append(bound(test, quantity, side, alpha, one_sided))
         found.append(Estimated(float(quantity.estimate(self.estimate)[0])))
         return max(found, key=lambda one: side * one.value)
 
@@ -104,3 +110,13 @@ class Refits:
                 for side, opened in zip(SIDES, quantity.open_sides(self.estimate), strict=True)
             ]
         return np.array(bounds)
+
+
+def _falls_short(
+    test: ProfileTest, quantity: Quantity, end: float, alpha: float, side: int
+) -> bool:
+    """Whether the test's own bound cannot pass another's `end`, which spares the search for it."""
+    if len(test.observed.peaks) > 1:
+        return False
+    least = PLAINLY * alpha
+    return bool(np.isinf(end) or test.pvalue(quantity, np.array([end]), least, side).value < least)
