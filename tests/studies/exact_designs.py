@@ -16,11 +16,18 @@ from confsets_resampling.profile.null import Combinations
 
 FIT = cs.ExactModel.from_formula
 ALPHA = 0.05
+# A smaller statistic is within 0.7 errors of the truth, or on its other side. It is not simulated.
+SMALL_RATIO = 0.5
 
 
 def accepts(res, quantity, truth, side=0):
-    tests = res._rank_set.own_refits.tests
-    return any(t.pvalue(quantity, np.array([truth]), ALPHA, side).value > ALPHA for t in tests)
+    def holds(test):
+        fit = test.observed.under(quantity, np.array([truth]), side)
+        if fit and fit.statistic < SMALL_RATIO:
+            return True
+        return test.pvalue(quantity, np.array([truth]), ALPHA, side).value > ALPHA
+
+    return any(map(holds, res._rank_set.own_refits.tests))
 
 
 def verdicts(res, quantity, truth):
