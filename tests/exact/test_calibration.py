@@ -43,7 +43,7 @@ def test_its_measures_match_statsmodels():
     shift = sm.GLM(y, np.ones(300), sm.families.Binomial(), offset=X[:, 0]).fit().params[0]
     slope = sm.Logit(y, sm.add_constant(X[:, 0])).fit(disp=0).params[1]
     expected = [y.sum() / prob.sum(), shift, slope, np.mean((y - prob) ** 2)]
-    np.testing.assert_allclose(cs.calibration_test(y, prob).measures, expected, rtol=1e-6)
+    np.testing.assert_allclose(cs.calibration_test(y, prob).measures[:4], expected, rtol=1e-6)
 
 
 def test_certain_predictions():

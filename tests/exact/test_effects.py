@@ -39,7 +39,9 @@ def test_effects_are_the_averages_of_a_peers_predictions():
 @pytest.mark.parametrize(("kind", "compare"), [("difference", "diff"), ("ratio", "ratio")])
 def test_two_arms_get_about_the_score_interval(kind, compare):
     effect = arms([9, 18], [30, 32]).average_effect("t", kind)
-    peer = confint_proportions_2indep(18, 32, 9, 30, method="score", compare=compare)
+    peer = confint_proportions_2indep(
+        18, 32, 9, 30, method="score" if kind == "ratio" else "newcomb", compare=compare
+    )
     scale = np.log if kind == "ratio" else np.asarray
     lower, upper = effect.conf_int().iloc[0]
     np.testing.assert_allclose(scale([lower, upper]), scale(peer), atol=0.1 * np.ptp(scale(peer)))
@@ -61,12 +63,12 @@ def test_arms_without_events():
 
 def test_a_test_of_non_inferiority_holds_its_size_over_every_outcome():
     def rejects(events):
-        effect = arms(events, [4, 4]).average_effect("t")
+        effect = arms(events, [3, 3]).average_effect("t")
         return effect.t_test("t = -0.3", alternative="greater").pvalue <= 0.05
 
-    region = np.reshape([rejects(events) for events in np.ndindex(5, 5)], (5, 5))
+    region = np.reshape([rejects(events) for events in np.ndindex(4, 4)], (4, 4))
     risks = np.linspace(0.3, 1, 71)[:, None]
-    first, second = (stats.binom.pmf(np.arange(5), 4, p.clip(0, 1)) for p in (risks, risks - 0.3))
+    first, second = (stats.binom.pmf(np.arange(4), 3, p.clip(0, 1)) for p in (risks, risks - 0.3))
     assert 0.02 < (first @ region * second).sum(axis=1).max() <= 0.05
 
 

@@ -29,7 +29,9 @@ def test_draws_are_the_poissons_quantiles(mean):
 def test_the_fit_is_the_glms(rate):
     data = cohort(rate=rate)
     res = FIT("y ~ .", data, "poisson", exposure="years").fit(rng=0, dispersion=False)
-    peer = sm.GLM.from_formula("y ~ x + t", data, sm.families.Poisson(), exposure=data.years).fit()
+    peer = sm.GLM.from_formula(
+        "y ~ x + t", data, family=sm.families.Poisson(), exposure=data.years
+    ).fit()
     np.testing.assert_allclose([res.params, res.bse], [peer.params, peer.bse], rtol=1e-5)
     np.testing.assert_allclose(res.conf_int(), peer.conf_int(), rtol=0, atol=0.15 * peer.bse.max())
     np.testing.assert_allclose(res.predict(data), peer.predict(), rtol=1e-6)

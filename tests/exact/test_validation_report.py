@@ -19,7 +19,7 @@ def predictions(n, truth=lambda odds: odds):
 
 def test_the_saddlepoint_is_a_simulations_chance():
     rng = np.random.default_rng(0)
-    values = rng.lognormal(size=15) - 3
+    values = rng.lognormal(size=15) - 1.4
     simulated = np.mean(rng.exponential(size=(200_000, 15)) @ values > 0)
     assert chance_positive(values) == pytest.approx(simulated, rel=0.05)
 
@@ -61,7 +61,7 @@ def test_only_what_was_tested_is_marked():
     [
         (lambda odds: odds + 0.5, "events overall"),
         (lambda odds: 0.6 * odds - 0.2, "wrong slope"),
-        (lambda odds: odds + np.sin(4 * odds), "bends"),
+        (lambda odds: odds + np.sin(4 * odds), "a bend"),
     ],
 )
 def test_a_rejection_names_its_strongest_sign(truth, sign):

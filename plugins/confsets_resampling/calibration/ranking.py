@@ -48,14 +48,13 @@ class Ranking:
 
     @cached_property
     def outcome(self) -> tuple[float, str | None]:
-        """The p-value and, for the default ranker, what its largest score looks for."""
+        """The p-value and, for the default ranker, the strongest sign of miscalibration."""
         labels, X, driver = self.labels, self.sample.X, None
         candidate = Candidate(np.empty(0), X, Given(self.prob))
         ranker = self.ranker.bind(candidate.family, X).prepare(X, seeds.stream(self.seed, "ranker"))
         if type(ranker) is Calibration:
-            parts = ranker.parts(labels.stream(self.prob), candidate)
-            driver = max(parts, key=lambda name: parts[name][labels.position])
-            scores = np.max(list(parts.values()), axis=0)
+            scores, signs = ranker.explained(labels.stream(self.prob), candidate)
+            driver = max(signs, key=lambda name: signs[name][labels.position])
         elif isinstance(ranker, StreamingRanker):
             scores = ranker.scores_from_blocks(labels.stream(self.prob), candidate)
         else:

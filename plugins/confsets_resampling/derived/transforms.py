@@ -16,7 +16,7 @@ from confsets_resampling.intervals.region import Region
 from confsets_resampling.profile.null import Quantity
 
 # In standard errors: the step of a difference, and how far apart two ways to call it are compared.
-STEP, TRIAL = 1e-5, 0.1
+STEP, TRIAL = 1e-7, 0.1
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class UserFunction:
         return np.array(given, dtype=float, ndmin=2)
 
     def one(self, row: int, thetas: Array) -> Array:
-        return np.asarray(self(thetas)[row])
+        return np.asarray(self(thetas)[row]) if len(thetas) else np.empty(0)
 
 
 def transformed(

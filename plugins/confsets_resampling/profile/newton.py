@@ -101,19 +101,22 @@ def _advance(
             going[j] = slopes[g] > max(1e-11, STALLED * tolerance * (step >= PATIENCE))
             continue
 
-        # The inverse information within the surface.
+        # The inverse information within the surface, and the Lagrangian's gradient, whose change
+        # shows the surface's own bend too.
         for a in range(k):
             for b in range(a + 1):
                 inverse[a, b] = inverse[b, a] = covariances[j, a * (a + 1) // 2 + b]
         for normal in normals[own if len(normals) > 1 else 0]:
-            length = 0.0
+            length = push = 0.0
             for a in range(k):
                 pulled[a] = 0.0
                 for b in range(k):
                     pulled[a] += inverse[a, b] * normal[b]
                 length += pulled[a] * normal[a]
+                push += pulled[a] * new_gradients[j, a]
             for a in range(k if length > 0 else 0):
                 share = pulled[a] / length
+                new_gradients[j, a] -= push / length * normal[a]
                 for b in range(k):
                     inverse[a, b] -= share * pulled[b]
 

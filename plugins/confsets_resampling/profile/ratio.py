@@ -25,7 +25,8 @@ SAME_PEAK = 0.01
 # A null fit is approached in stages. The first is this many standard errors long.
 FIRST_STAGE, MOST_STAGES = 6.0, 60
 # In a nonlinear family, a stage that leaves a plausible fit and raises the ratio by more than this
-# may have stepped off a bending ridge, and is shortened, though not below this share of the way.
+# may have stepped off a bending ridge, as any may have over a pole. It is shortened, though not
+# below this share of the way.
 LEAP, SHORTEST_STAGE = 10.0, 1e-9
 # Such a family's null fit is also climbed from the highest few of many scattered points.
 SCATTERED, CLIMBED = 200, 3
@@ -107,7 +108,8 @@ class Observed:
             goal = target if last else start + (done + stage) * (target - start)
             null = Null(self.law.objective, quantity, goal, root)
             fit = self._fit(null, null.retract(point[None]), FINE if last else ROUGH)
-            wary = self._nonlinear and ratio < 2 * LEAP and stage > SHORTEST_STAGE
+            bends = self._nonlinear or quantity.has_poles
+            wary = bends and (ratio < 2 * LEAP or quantity.has_poles) and stage > SHORTEST_STAGE
             if not fit or (wary and fit.ratio > ratio + LEAP):
                 stage = min(stage, 1 - done) / 3
             elif last:

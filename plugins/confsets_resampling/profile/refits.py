@@ -8,7 +8,7 @@ lazy from scipy.special import fdtri
 from confsets.toolkit import Array, one_thread
 from confsets_resampling.cells import Cells
 from confsets_resampling.estimation.estimate import Estimate
-from confsets_resampling.profile.bounds import FAR, bound, profile_bound
+from confsets_resampling.profile.bounds import bound, profile_bound
 from confsets_resampling.profile.calibrated import Estimated, ProfileTest
 from confsets_resampling.profile.dispersion import overdispersed
 from confsets_resampling.profile.enumeration import list_outcomes
@@ -19,6 +19,8 @@ from confsets_resampling.profile.ratio import Observed
 SIDES = -1, 1
 # A test with less than this share of alpha at some value has its own bound well short of there.
 PLAINLY = 0.5
+# How many errors past its closed end a set is looked for again.
+BEYOND = 30, 3000
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,8 @@ class Refits:
             return False
         observed, closed = self.tests[0].observed, int(np.isfinite(bounds[1]))
         error = observed.errors(quantity, observed.peaks[0])[0]
-        return self.accepts(quantity, bounds[closed] + SIDES[closed] * FAR * error, alpha)
+        beyond = bounds[closed] + SIDES[closed] * error * np.array(BEYOND)
+        return any(self.accepts(quantity, value, alpha) for value in beyond)
 
     def simultaneous(self, quantity: Quantity, alpha: float) -> Array:
         """Scheffé's bounds under extra variation, from the F law; NaN if there is none."""

@@ -12,7 +12,7 @@ from confsets_resampling.rankers.geometry import factor_on, spread, varying
 
 WAVES = 16
 # For each kind of bend, the order at which its waves fade, and how sharply.
-BENDS = {"a broad bend": (3, 2), "bends": (7, 4), "fine bends": (14, 4)}
+BENDS = [(3, 2), (7, 4), (14, 4)]
 INPUT_RANK = 48
 DESIGN_ROWS = 20_000
 
@@ -27,12 +27,12 @@ class Calibration(StreamingRanker):
     def scores_from_blocks(
         self, blocks: Iterable[tuple[slice, Array]], candidate: Candidate
     ) -> Array:
-        return np.asarray(np.max(list(self.parts(blocks, candidate).values()), axis=0))
+        return self.explained(blocks, candidate)[0]
 
-    def parts(
+    def explained(
         self, blocks: Iterable[tuple[slice, Array]], candidate: Candidate
-    ) -> dict[str, Array]:
-        """Each of the scores, under what it would show."""
+    ) -> tuple[Array, dict[str, Array]]:
+        """The scores, and for each kind of miscalibration a score that looks for it alone."""
         prob, X = candidate.prob, candidate.X
         features = Features(prob, X)
         sums: Array | float = 0.0
@@ -44,9 +44,9 @@ class Calibration(StreamingRanker):
             information = information + (columns.T * (p * (1 - p))) @ columns
             if (sure := (p == 0) | (p == 1)).any():
                 impossible = impossible + np.abs(labels[:, sure] - p[sure]).sum(axis=1)
-        parts = _parts(np.asarray(sums), np.asarray(information), features.linear)
-        never = np.where(np.asarray(impossible) > 0, np.inf, np.full(len(labels), -np.inf))
-        return parts | {"an outcome that was given no chance": never}
+        scores, signs = _largest(np.asarray(sums), np.asarray(information), features.linear)
+        never = np.where(np.asarray(impossible) > 0, np.inf, np.full(len(scores), -np.inf))
+        return np.maximum(scores, never), signs | {"an outcome that was given no chance": never}
 
 
 class Features:
@@ -83,7 +83,7 @@ def _log_odds(prob: Array) -> Array:
     return np.asarray(np.log(prob / (1 - prob)))
 
 
-def _parts(sums: Array, information: Array, linear: int) -> dict[str, Array]:
+def _largest(sums: Array, information: Array, linear: int) -> tuple[Array, dict[str, Array]]:
     end = WAVES + 2
     # In order, each column keeps only what the earlier ones lack, at unit variance.
     ordered = (
@@ -91,23 +91,27 @@ def _parts(sums: Array, information: Array, linear: int) -> dict[str, Array]:
     )
     shift, slope, waves = ordered[:, 0], ordered[:, 1], ordered[:, 2:end]
     order = np.arange(1, WAVES + 1)
-    parts = {
-        "too many or too few events overall": shift,
-        "a wrong slope": slope,
-        "a wrong level and slope together": shift + slope,
+    bends = [waves @ np.exp(-((order / scale) ** power)) for scale, power in BENDS]
+    parts = [shift, slope, shift + slope, *((shift + slope) / 2 + bend for bend in bends)]
+    signs = {
+        "too many or too few events overall": [shift],
+        "a wrong slope": [slope],
+        "a bend along the prediction": bends,
     }
-    for name, (scale, power) in BENDS.items():
-        fading = np.exp(-((order / scale) ** power))
-        parts[f"{name} along the prediction"] = (shift + slope) / 2 + waves @ fading
     if linear:
         known = (
             np.linalg.pinv(information[:2, :2], 1e-10, hermitian=True)
             @ information[:2, end + linear :]
         )
         smooth = sums[:, end + linear :] - sums[:, :2] @ known
-        parts["a trend in the inputs that the predictions miss"] = ordered[:, end:].sum(axis=1)
-        parts["a pattern in the inputs that the predictions miss"] = (smooth**2).sum(axis=1)
-    return {name: _standardised(score) for name, score in parts.items()}
+        inputs = [ordered[:, end:].sum(axis=1), (smooth**2).sum(axis=1)]
+        parts += inputs
+        signs["an effect of the inputs that the predictions miss"] = inputs
+    return _most(parts), {name: _most(scores) for name, scores in signs.items()}
+
+
+def _most(scores: list[Array]) -> Array:
+    return np.asarray(np.max([_standardised(score) for score in scores], axis=0))
 
 
 def _innovations(sums: Array, information: Array) -> Array:

@@ -129,7 +129,7 @@ def read_known(column: pd.Series, levels: Sequence[Any]) -> pd.Categorical:
 
 def codes(column: pd.Series) -> Array:
     """Cluster labels of any type, as codes from 0 up."""
-    found, labels = pd.factorize(column)
+    found, labels = pd.factorize(column, sort=True)  # so that the rows' order does not matter
     if isinstance(labels[0], str) and not isinstance(column.dtype, pd.CategoricalDtype):
         refuse_respellings(str(column.name), [str(label) for label in labels])
     return found
