@@ -27,6 +27,7 @@ REFITTED = (
     "Finite-sample tests of a penalised likelihood ratio, not Wald tests: each p-value is "
     "the largest that a search finds over the plausible values of the other parameters."
 )
+ALLOWANCE = " They also allow for extra variation, approximately; dispersion=False rules it out."
 PROJECTED = (
     "Finite-sample rank tests, not Wald tests: each p-value is the largest that a numerical "
     "search finds under the null hypothesis."
@@ -50,13 +51,21 @@ class RankSet(ConfidenceSet):
         self._model, self._allows, self.names = model, dispersion, model.exog_names
         self.region, self.ranks, self.n_jobs = region, ranks, n_jobs
         self.projected = None if isinstance(model.ranker, Score) else region
-        self.method = PROJECTED if self.projected else REFITTED
         self.m = region.labels.m
         self.least_pvalue = 1 / self.m
         self.level = (ranks[1] - ranks[0] + 1) / self.m
         self._unit = np.eye(len(self.names))
         self._tables: dict[int, list[Interval]] = {}
         self._projections: dict[int, Array] = {}
+
+    @property
+    def method(self) -> str:  # type: ignore[override]
+        return (PROJECTED if self.projected else REFITTED) + self.allowance
+
+    @property
+    def allowance(self) -> str:
+        """What to add to a description of the tests."""
+        return ALLOWANCE if self.refits.extra else ""
 
     def critical_count(self, alpha: float | None) -> int:
         """How many label sets must score as badly as the observed one, for a search to accept."""

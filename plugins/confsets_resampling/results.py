@@ -152,6 +152,8 @@ class ExactResults(Results):
 
         An offset or an exposure is needed here too, unless `new` has the column that it came from.
         """
+        if new is None and not (offset is None and exposure is None):
+            raise OptionError("offset= and exposure= go with new rows. Pass the data as well.")
         if new is None:
             return self._region.estimate.means(*self.model.own_rows())
         X, offsets = self.model.inputs(new), self.model.offsets(new, offset, exposure)
@@ -197,7 +199,8 @@ class ExactResults(Results):
             Takes the parameters as a Series. Returns a number, a vector, or a dict of numbers.
         """
         functions = transformed(func, self.model.exog_names, self._region)
-        return self._derived(DerivedSet(self._rank_set, functions, False), "transform", [])
+        note = "Each p-value is against 0. For another value, such as a ratio of 1, use t_test."
+        return self._derived(DerivedSet(self._rank_set, functions, False), "transform", [note])
 
     def _derived(self, derived: DerivedSet, title: str, notes: list[str]) -> Results:
         guarantee = (

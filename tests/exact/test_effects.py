@@ -61,6 +61,21 @@ def test_arms_without_events():
     assert arms([0, 12], [12, 12]).average_effect("t").conf_int().upper.item() == 1
 
 
+def test_an_outcome_lies_in_its_own_tail():
+    effect = arms([50, 50], [50, 50]).average_effect("t")
+    test = effect.t_test("t = -0.06", alternative="greater")
+    assert test.pvalue == pytest.approx(0.94**50, abs=2e-4)
+
+
+def test_a_slope_leaves_out_a_threshold_that_rows_lie_on():
+    res = FIT("ill ~ dose + I(dose >= 4)", DATA).fit(rng=0)
+    prob = res.predict()
+    slope = res.params["dose"] * np.mean(prob * (1 - prob))
+    assert res.average_effect("dose").params.item() == pytest.approx(slope, rel=1e-3)
+    with pytest.raises(cs.OptionError, match="only in steps"):
+        FIT("ill ~ I(dose > 4)", DATA).fit(rng=0).average_effect("dose")
+
+
 def test_a_test_of_non_inferiority_holds_its_size_over_every_outcome():
     def rejects(events):
         effect = arms(events, [3, 3]).average_effect("t")
@@ -89,6 +104,9 @@ def test_a_kernel_ratio_is_tested_on_the_scale_of_its_interval():
     ratio = res.average_effect("old", "ratio")
     test = ratio.t_test({"old": ratio.conf_int().lower.item()}, alternative="greater")
     assert test.pvalue == pytest.approx(0.025)
+    assert ratio.t_test("old = 1", alternative="less").conf_int().lower.item() == 0
+    with pytest.raises(cs.OptionError, match="against 1"):
+        ratio.t_test("old")
 
 
 def test_a_joint_test_across_terms():
@@ -106,8 +124,12 @@ def test_a_joint_test_across_terms():
 def test_a_monotone_transform_maps_the_interval():
     res = arms([5, 12], [20, 20])
     expected = np.exp(res.conf_int().loc["t"]).to_numpy()
-    for func in (lambda b: np.exp(b["t"]), lambda b: {"odds": math.exp(b.iloc[1])}):
-        np.testing.assert_allclose(res.transform(func).conf_int().iloc[0], expected, rtol=0.02)
+    np.testing.assert_allclose(
+        res.transform(lambda b: np.exp(b["t"])).conf_int().iloc[0], expected, rtol=0.02
+    )
+    # This one takes no frame, and has a domain.
+    logged = res.transform(lambda b: {"log": math.log(b.iloc[1])}).conf_int().loc["log"]
+    np.testing.assert_allclose(np.exp(np.exp(logged)), expected, rtol=0.02)
 
 
 def test_a_ratio_of_coefficients_is_the_ed50_and_may_have_no_bounds():

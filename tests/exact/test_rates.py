@@ -71,7 +71,9 @@ def test_extra_variation_is_found_and_allowed_for_as_the_negative_binomial_does(
     rng, t = np.random.default_rng(0), np.arange(80) % 2
     y = rng.poisson(rng.gamma(2, 10 * (1 + t)))
     model, design = cs.ExactModel(y, t, "poisson"), sm.add_constant(t)
-    found = np.diff(model.fit(rng=0).t_test("x1").conf_int()).item()
+    test = model.fit(rng=0).t_test("x1")
+    found = np.diff(test.conf_int()).item()
+    assert "approximately" in test.method
     assert found == pytest.approx(
         np.diff(sm.NegativeBinomial(y, design).fit(disp=0).conf_int()[1]).item(), rel=0.15
     )
@@ -85,6 +87,10 @@ def test_extra_variation_is_found_and_allowed_for_as_the_negative_binomial_does(
         (lambda d: FIT("I(y > 3) ~ x", d, exposure="years"), "needs family='poisson'"),
         (lambda d: FIT("y ~ x", d, "poison"), "'poisson'"),
         (lambda d: FIT("y ~ x", d, "poisson", exposure="years").fit().predict([1]), "exposure="),
+        (
+            lambda d: FIT("y ~ x", d, "poisson", exposure="years").fit().predict(exposure=1),
+            "new rows",
+        ),
         (lambda d: FIT("y ~ x", d, "poisson").fit().odds_ratios(), "log-odds"),
         (lambda d: FIT("y ~ x", d, "poisson").fit().get_prediction([1]).decisions(), "binary"),
     ],

@@ -93,6 +93,13 @@ def test_tables_give_the_exact_mantel_haenszel_test():
     assert res.pvalues.item() == pytest.approx(masses[masses <= masses[17]].sum(), abs=GAMMA)
 
 
+def test_lopsided_tables_give_rs_two_sided_p_value():
+    data = {"s": [0, 0, 1, 1, 2, 2], "t": [0.5, 1.5] * 3}
+    data |= {"yes": [5, 0, 8, 1, 4, 0], "no": [15, 8, 22, 9, 11, 6]}
+    res = FIT("yes + no ~ t", data, strata="s").fit(rng=0)
+    assert res.pvalues.item() == pytest.approx(0.0358, abs=2 * GAMMA)  # mantelhaen.test(exact=TRUE)
+
+
 def test_the_region_holds_the_truth_as_often_as_it_says():
     def trial(rng):
         return FIT("y ~ x + t", matched(8, rng=rng), strata="s").fit(0.3, 20, rng).contains([1, -1])
@@ -129,6 +136,8 @@ def test_small_strata_as_a_factor_are_announced():
     [
         (lambda d: FIT("y ~ x + age", d.assign(age=0.1 * d.s), strata="s"), "'age' are aliased"),
         (lambda d: FIT("y ~ x", d, strata=np.arange(len(d))), "not the row"),
+        (lambda d: FIT("y ~ x", d, strata=["s", "t"]), "Join 's', 't' into one"),
+        (lambda d: FIT("y ~ x + strata(s)", d), "Pass strata="),
         (lambda d: FIT("y ~ x", d, "probit", strata="s"), "needs family='logit'"),
         (lambda d: FIT("y ~ t", d, strata="s").fit().predict(), "no predictions"),
         (lambda d: FIT("y ~ t", d, strata="s").fit().average_effect("t"), "no predictions"),

@@ -9,6 +9,7 @@ import numpy as np
 from confsets import limits, seeds
 from confsets.core.check import Check
 from confsets.core.confidence_set import ConfidenceSet
+from confsets.errors import OptionError
 from confsets.toolkit import Array, one_thread
 from confsets_delta.inference import Inference
 from confsets_delta.noise import skew
@@ -158,16 +159,20 @@ class WaldSet(ConfidenceSet):
         df, scale = combined.df.each(), self.inference.scale
         pvalues = _pvalues(combined, targets - combined.estimate, df)
         bounds = _intervals(combined, alpha, df)
+        ends = np.tile([-np.inf, np.inf], (len(matrix), 1))
         if scale is not None and not scale.regular_at_zero:
             pvalues[targets == 0] = np.nan
         elif scale is not None:  # a single value is tested on the scale of its own interval
             for row in np.flatnonzero((np.count_nonzero(matrix, 1) == 1) & (matrix.sum(1) == 1)):
+                if scale.null and targets[row] <= 0:
+                    raise OptionError("A ratio is positive. Test it against 1, as in 'name = 1'.")
+                ends[row] = scale.forward(ends[row])
                 j, gaps = matrix[row].argmax(), self._gaps(np.full(len(self.names), targets[row]))
                 pvalues[row] = np.nan_to_num(_pvalues(self.inference, gaps, self.dof)[j])
                 bounds[row] = self.bounds(alpha, False)[j]
         if side:
             pvalues = np.where(side * (combined.estimate - targets) > 0, pvalues, 2 - pvalues) / 2
-            bounds[:, int(side > 0)] = side * np.inf
+            bounds[:, int(side > 0)] = ends[:, int(side > 0)]
         return np.column_stack([combined.estimate, bounds, pvalues])
 
     def test_jointly(self, matrix: Array, targets: Array) -> float:

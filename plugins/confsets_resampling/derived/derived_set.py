@@ -20,8 +20,6 @@ from confsets_resampling.rank_set import REFITTED, RankSet
 class DerivedSet(ConfidenceSet):
     """The values that the profile test accepts. `ratios` are held as their logarithms."""
 
-    method = REFITTED
-
     def __init__(self, fit: RankSet, quantities: Mapping[str, Quantity], ratios: bool) -> None:
         self._fit, self._parts, self._ratios = fit, list(quantities.values()), ratios
         self.names, self.level, self.least_pvalue = list(quantities), fit.level, fit.least_pvalue
@@ -30,6 +28,10 @@ class DerivedSet(ConfidenceSet):
         self.estimate = self._shown(
             np.hstack([part.estimate(fit.region.estimate) for part in self._parts])
         )
+
+    @property
+    def method(self) -> str:  # type: ignore[override]
+        return REFITTED + self._fit.allowance
 
     def _shown(self, values: Array) -> Array:
         with np.errstate(over="ignore"):

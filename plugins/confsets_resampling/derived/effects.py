@@ -16,6 +16,8 @@ from confsets_resampling.specification import Specification
 
 # A slope is a central difference over this share of its column's range, or of a positive value.
 STEP = 1e-5
+# Over that step, no smooth term moves by this share of its own range.
+JUMP = 1e-2
 
 
 def average_effects(
@@ -32,6 +34,8 @@ def average_effects(
     reach = 1.0 if family.distribution.binary and runs is None else np.inf
     below = model.inputs(frame.assign(**{column: reference}))
     settings = {name: model.inputs(frame.assign(**{column: v})) for name, v in others.items()}
+    if runs is not None:
+        settings = {column: _without_jumps(column, below, settings[column])}
     found: dict[str, Quantity] = {}
     for label, rows in _groups(model, by, subset):
         shares = sample.frequencies[rows] / sample.frequencies[rows].sum()
@@ -70,6 +74,19 @@ def _settings(
     step = STEP * np.where(x > 0, np.minimum(x, np.ptp(x)), np.ptp(x))
     low, high = ((x + sign * step).clip(x.min(), x.max()) for sign in (-1, 1))
     return low, {column: high}, high - low
+
+
+def _without_jumps(column: str, below: Array, above: Array) -> Array:
+    """A slope leaves out what an indicator such as I(x > 65) adds at its threshold."""
+    above = np.where(
+        abs(above - below) > JUMP * np.ptp(np.vstack([below, above]), axis=0), below, above
+    )
+    if (above == below).all():
+        raise OptionError(
+            f"{column!r} enters the model only in steps, so it has no slope. Make the indicator or "
+            "the classes a column of the table, and ask for that column's effect."
+        )
+    return above
 
 
 def _groups(model: Specification, by: Any, subset: Any) -> Iterator[tuple[str, Array]]:

@@ -21,10 +21,14 @@ STEP, TRIAL = 1e-7, 0.1
 
 @dataclass(frozen=True)
 class UserFunction:
-    """`func` takes a Series of the parameters or, if it `broadcasts`, a frame of many."""
+    """`func` takes a Series of the parameters or, if it `broadcasts`, a frame of many.
+
+    `labels` name its outputs.
+    """
 
     func: Callable[[Any], Any]
     names: list[str]
+    labels: Sequence[str] = ()
     broadcasts: bool = False
 
     def outputs(self, theta: Array) -> dict[str, float]:
@@ -36,14 +40,18 @@ class UserFunction:
     def __call__(self, thetas: Array) -> Array:
         """Shape (q, G)."""
         if not self.broadcasts:
-            return np.array([list(self.outputs(theta).values()) for theta in thetas]).T
+            found = np.full((len(thetas), len(self.labels)), np.nan)
+            for row, theta in zip(found, thetas, strict=True):
+                with suppress(ValueError, ArithmeticError):  # θ lies outside its domain
+                    row[:] = list(self.outputs(theta).values())
+            return found.T
         given = self.func(pd.DataFrame(thetas, columns=self.names))
         if isinstance(given, Mapping | pd.DataFrame):
             given = [given[name] for name in given]
         return np.array(given, dtype=float, ndmin=2)
 
     def one(self, row: int, thetas: Array) -> Array:
-        return np.asarray(self(thetas)[row]) if len(thetas) else np.empty(0)
+        return np.asarray(self(thetas)[row])
 
 
 def transformed(
@@ -57,11 +65,14 @@ def transformed(
     trials = anchor + TRIAL * np.vstack([np.zeros(len(names)), np.diag(errors), -np.diag(errors)])
     with np.errstate(all="ignore"):
         try:
-            outputs, values = function.outputs(anchor), function(trials)
+            function = replace(function, labels=list(function.outputs(anchor)))
         except KeyError as error:
             raise OptionError(
                 f"There is no parameter {error}. They are: {', '.join(names)}."
             ) from None
+        except (ValueError, ArithmeticError) as error:
+            raise OptionError(f"func fails near the estimate: {error}") from error
+        values = function(trials)
         if not (np.isfinite(values).all() and np.ptp(values, axis=1).all()):
             raise OptionError(
                 "func must be finite near the estimate, and depend on the parameters."
@@ -74,5 +85,6 @@ def transformed(
             ):
                 function = together
     return {
-        name: Differenced(partial(function.one, j), STEP * errors) for j, name in enumerate(outputs)
+        name: Differenced(partial(function.one, j), STEP * errors)
+        for j, name in enumerate(function.labels)
     }

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 lazy from scipy.special import gammaln
 
+from confsets.core.design import two_valued
 from confsets.toolkit import Array
 from confsets_resampling.cells import Cells
 from confsets_resampling.families.conditional import Conditional
@@ -29,10 +30,14 @@ MERGED = 50
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Sets of events; and in logs, the probability that each stands for over one sequence's."""
+    """Sets of events; and in logs, the probability that each stands for over one sequence's.
+
+    If they are `tabular`, each is one count of the exposed cases in some 2 by 2 tables.
+    """
 
     events: Array
     log_counts: Array
+    tabular: bool
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,8 @@ def list_outcomes(cells: Cells, m: int) -> Outcomes | None:
     most /= 1 if family.saturates or strata else UNCOMPILED
     if trials.sum() >= most or not family.distribution.binary:
         return None
+    tabular = bool(strata) and X.shape[1] == 1 and two_valued(X)
+    X = 1.0 * (X.min() < X) if tabular else X
     columns = np.column_stack([X, np.ones(len(X))]) if strata else family.sufficient(X)
     if columns is None or (columns % 1).any() or abs(columns).max() > 2**32:
         if np.log(trials + 1).sum() > np.log(most) * (1 + bool(strata)):
@@ -107,7 +114,9 @@ def list_outcomes(cells: Cells, m: int) -> Outcomes | None:
         assert strata
         part = whole and listed(strata.ends[s], strata.ends[s + 1], total)
         whole = whole and part and whole.joined(part, most, None)
-    return Outcomes(whole.events, whole.log_ways - whole.events @ offset) if whole else None
+    return (
+        Outcomes(whole.events, whole.log_ways - whole.events @ offset, tabular) if whole else None
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +146,11 @@ class ExactTails:
         masses -= cumulants[:, None]
         masses += outcomes.log_counts
         likely = np.flatnonzero(masses.max(axis=0) > np.log(NEGLIGIBLE / len(events)))
-        if len(new := likely[np.isinf(ratios[likely])]):
+        if outcomes.tabular and not fit.side:
+            # The exact Mantel-Haenszel test takes the less likely outcomes as the more extreme.
+            observed = abs((events - fit.observed.events) @ law.cells.model.X).argmin()
+            ratios = fit.statistic + 2 * (masses[0, observed] - masses[0])
+        elif len(new := likely[np.isinf(ratios[likely])]):
             # Among several tops, the free one is looked for from the null surface too.
             free = None if law.objective.rugged else self._enumeration.free[new]
             ratios[new] = fit.statistics(events[new], points[masses[:, new].argmax(axis=0)], free)

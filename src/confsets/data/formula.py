@@ -22,7 +22,11 @@ from confsets.data.tables import column_of
 from confsets.errors import ConfsetsError, DataError
 
 DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
-SMOOTHS = ("s", "te", "ti")
+# For the functions of R's formulas.
+HINTS = dict.fromkeys(
+    ["s", "te", "ti"], " Smooth terms are KernelModel's, and read s(a) or s(a, b)."
+)
+HINTS |= {"strata": " Pass strata= to ExactModel.", "offset": " Pass offset= or exposure=."}
 
 
 def callers_names() -> dict[str, Any]:
@@ -120,8 +124,7 @@ class Formula:
                 elif hasattr(builtins, name):
                     continue
                 elif node in functions:
-                    hint = " Smooth terms are KernelModel's, and read s(a) or s(a, b)."
-                    raise ValueError(f"there is no function {name!r}." + hint * (name in SMOOTHS))
+                    raise ValueError(f"there is no function {name!r}.{HINTS.get(name, '')}")
                 else:
                     column_of(data, name)
         return tuple(dict.fromkeys(used))

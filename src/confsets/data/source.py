@@ -76,6 +76,8 @@ class Source:
         if isinstance(given, str):
             return tables.column_of(self.table, given)
         column = tables.as_column(given, what)
+        if len(column) < len(self.table) and column.isin(self.table.columns).all() and len(column):
+            raise OptionError(f"{what} takes one column. Join {listed(column)} into one first.")
         if len(column) != len(self.table):
             raise DataError(f"{what} has {len(column)} rows but the inputs have {len(self.table)}.")
         tables.same_index({"the inputs": self.table if self.indexed else None, what: given})
@@ -175,7 +177,10 @@ def _offset(extras: Mapping[str, pd.Series]) -> Array | None:
     if "exposure" not in extras:
         return offset
     if (exposure := columns.as_numbers(extras["exposure"])).min() <= 0:
-        raise DataError(f"The exposure must be positive, but holds {exposure.min():g}.")
+        raise DataError(
+            f"The exposure must be positive, but holds {exposure.min():g}. Correct or drop the "
+            f"{np.count_nonzero(exposure <= 0)} rows that have none."
+        )
     return np.asarray(np.log(exposure) + (0 if offset is None else offset))
 
 
