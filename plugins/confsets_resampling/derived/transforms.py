@@ -21,7 +21,7 @@ STEP, TRIAL = 1e-7, 0.1
 
 @dataclass(frozen=True)
 class UserFunction:
-    """`func` takes a Series of the parameters or, if it `broadcasts`, a frame of many.
+    """`func` takes a Series of the parameters or, with a `table`, the columns of many.
 
     `labels` name its outputs.
     """
@@ -29,7 +29,7 @@ class UserFunction:
     func: Callable[[Any], Any]
     names: list[str]
     labels: Sequence[str] = ()
-    broadcasts: bool = False
+    table: Callable[[dict[str, Array]], Any] | None = None
 
     def outputs(self, theta: Array) -> dict[str, float]:
         given = self.func(pd.Series(theta, self.names))
@@ -39,13 +39,13 @@ class UserFunction:
 
     def __call__(self, thetas: Array) -> Array:
         """Shape (q, G)."""
-        if not self.broadcasts:
+        if self.table is None:
             found = np.full((len(thetas), len(self.labels)), np.nan)
             for row, theta in zip(found, thetas, strict=True):
                 with suppress(ValueError, ArithmeticError):  # θ lies outside its domain
                     row[:] = list(self.outputs(theta).values())
             return found.T
-        given = self.func(pd.DataFrame(thetas, columns=self.names))
+        given = self.func(self.table(dict(zip(self.names, thetas.T, strict=True))))
         if isinstance(given, Mapping | pd.DataFrame):
             given = [given[name] for name in given]
         return np.array(given, dtype=float, ndmin=2)
@@ -78,12 +78,11 @@ def transformed(
                 "func must be finite near the estimate, and depend on the parameters."
             )
         # Refits call it for thousands of θ, which is far quicker if it takes them all at once.
-        with suppress(Exception):
-            together = replace(function, broadcasts=True)
-            if (found := together(trials)).shape == values.shape and np.allclose(
-                found, values, atol=0
-            ):
-                function = together
+        for table in (pd.DataFrame, dict):  # the last is the quickest
+            with suppress(Exception):
+                found = (together := replace(function, table=table))(trials)
+                if found.shape == values.shape and np.allclose(found, values, atol=0):
+                    function = together
     return {
         name: Differenced(partial(function.one, j), STEP * errors)
         for j, name in enumerate(function.labels)

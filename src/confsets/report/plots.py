@@ -73,8 +73,11 @@ def bands(
 
 
 def observations(ax: Axes, sample: Sample, column: str) -> None:
-    """The data, thinned if many, if `column` is the only input and enters as it is."""
-    if sample.design.names != [column]:
+    """The data, thinned if many, if `column` is the only input and enters as it is.
+
+    With an offset they are on another scale than the curve, and are left out.
+    """
+    if sample.design.names != [column] or sample.offset is not None:
         return
     x, y = sample.X[:, 0], sample.y
     if sample.response.counted and sample.rows is not None and sample.weights is not None:
