@@ -387,8 +387,7 @@ class KernelResults(Ellipsoid):
             return self.plot_intervals(ax)
         curve = self.curve()
         ax = curve.plot(ax)
-        if self.model.sample.offset is None:
-            plots.observations(ax, self.model.sample, str(curve.grid.name))
+        plots.observations(ax, self.model.sample, str(curve.grid.name))
         return ax
 
 
