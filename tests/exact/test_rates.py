@@ -80,6 +80,15 @@ def test_extra_variation_is_found_and_allowed_for_as_the_negative_binomial_does(
     assert np.diff(model.fit(rng=0, dispersion=False).t_test("x1").conf_int()).item() < found / 3
 
 
+def test_the_allowance_keeps_the_poisson_interval_where_the_two_fits_disagree():
+    x = np.linspace(0, 10, 30) ** 2
+    model = cs.ExactModel(np.round(1 + 5 * x), x, "poisson")
+    wide, plain = (
+        model.fit(rng=0, dispersion=d).t_test("x1").conf_int().iloc[0] for d in (None, False)
+    )
+    assert wide.lower <= plain.lower and wide.upper > plain.upper
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -15,6 +15,10 @@ import confsets as cs
 MOST_ROWS, SET_SIZE = 150, 4
 
 
+class Unsuited(Exception):
+    pass
+
+
 def effect(data, X):
     ours = cs.ExactModel(data.event, X).fit(rng=0).average_effect(X.columns[0])
     peer = sm.Logit(data.event, sm.add_constant(X)).fit(disp=0).get_margeff(dummy=True)
@@ -25,6 +29,8 @@ def strata(data, X):
     """Sets are matched on the numeric response."""
     sets = data.y.rank(method="first") // SET_SIZE
     ours = cs.ExactModel(data.event, X, strata=sets).fit(rng=0)
+    if np.isinf(ours.params).any():  # the peer has no answer
+        return ours, np.nan, [np.nan, np.nan]
     peer = ConditionalLogit(data.event, X, groups=sets).fit(method="newton", disp=0)
     return ours, peer.params.iloc[0], peer.conf_int().iloc[0]
 
@@ -36,9 +42,12 @@ def rates(data, X):
 
 
 def dispersed(data, X):
-    ours = cs.ExactModel(data.y, X, "poisson").fit(rng=0)
-    peer = sm.GLM(data.y, sm.add_constant(X), sm.families.Poisson()).fit(cov_type="HC1")
-    return ours, peer.params.iloc[1], peer.conf_int().iloc[1]
+    """Only where extra variation is found. The interval is set against the negative binomial's."""
+    ours, design = cs.ExactModel(data.y, X, "poisson").fit(rng=0), sm.add_constant(X)
+    if not ours._rank_set.refits.extra:
+        raise Unsuited
+    peer = sm.NegativeBinomial(data.y, design).fit(disp=0, maxiter=500)
+    return ours, rates(data, X)[1], peer.conf_int().iloc[1]
 
 
 def judged(work, name, data):
@@ -50,7 +59,7 @@ def judged(work, name, data):
             warnings.filterwarnings("error", category=RuntimeWarning, module="confsets")
             ours, estimate, bounds = work(data, (X - X.mean()) / X.std())
             found = ours.t_test({X.columns[0]: 0}).table.iloc[0]
-    except cs.DataError:  # as for a column that no stratum varies
+    except cs.DataError, Unsuited:  # as for a column that no stratum varies
         return None
     except (cs.ConfsetsError, Warning, np.linalg.LinAlgError) as error:
         return row | {"failed": f"{type(error).__name__}: {error}"[:90]}

@@ -83,7 +83,7 @@ class Refits:
             *others, widest = self.tests
             found = [bound(widest, quantity, side, alpha, one_sided)]
             for test in others:
-                if not _falls_short(test, quantity, found[0].value, alpha, -side * one_sided):
+                if not _falls_short(test, quantity, side, found[0].value, alpha, one_sided):
                     found.append(bound(test, quantity, side, alpha, one_sided))
         found.append(Estimated(float(quantity.estimate(self.estimate)[0])))
         return max(found, key=lambda one: side * one.value)
@@ -116,10 +116,12 @@ class Refits:
 
 
 def _falls_short(
-    test: ProfileTest, quantity: Quantity, end: float, alpha: float, side: int
+    test: ProfileTest, quantity: Quantity, side: int, end: float, alpha: float, one_sided: bool
 ) -> bool:
     """Whether the test's own bound cannot pass another's `end`, which spares the search for it."""
-    if len(test.observed.peaks) > 1:
+    (peak, *rivals), least = test.observed.peaks, PLAINLY * alpha
+    if rivals or not side * (end - test.observed.value(quantity, peak)[0]) > 0:
         return False
-    least = PLAINLY * alpha
-    return bool(np.isinf(end) or test.pvalue(quantity, np.array([end]), least, side).value < least)
+    if np.isinf(end):
+        return True
+    return test.pvalue(quantity, np.array([end]), least, -side * one_sided).value < least

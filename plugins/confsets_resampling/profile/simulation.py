@@ -65,8 +65,9 @@ def _tilted(law: Law, tangent: Tangent, ratio: float, signs: list[int]) -> Array
         with np.errstate(all="ignore"):  # a distribution may not exist that far out
             cumulants, means = law.cumulants(tilted)
         divergences = (means * (tilted - base)).sum(axis=1) - cumulants + normaliser
-        log_sizes += np.where(2 * divergences < gain, step, -step)[:, None]
-        found[np.isfinite(divergences)] = tilted[np.isfinite(divergences)]
+        exists = np.isfinite(divergences) & (means >= 0).all(axis=1)
+        log_sizes += np.where(exists & (2 * divergences < gain), step, -step)[:, None]
+        found[exists] = tilted[exists]
     return np.vstack([base, found])
 
 
