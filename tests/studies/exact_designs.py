@@ -1,6 +1,6 @@
 """Exact effects, one-sided tests, strata and rates: coverage on random designs, and classic tests.
 
-Coverage is that of the test which each interval inverts, since that is several times cheaper.
+The test that each interval inverts is several times cheaper, and so gets ten times the runs.
 """
 
 from functools import partial
@@ -30,10 +30,20 @@ def accepts(res, quantity, truth, side=0):
     return any(map(holds, res._rank_set.own_refits.tests))
 
 
-def verdicts(res, quantity, truth):
+def verdicts(design, rng):
+    res, quantity, truth = design(rng)
     sides = {"two-sided": 0, "greater": 1, "less": -1}
     found = {name: accepts(res, quantity, truth, side) for name, side in sides.items()}
     return found | {"infinite estimate": np.isinf(res.params).any()}
+
+
+def intervals(design, rng):
+    res, quantity, truth = design(rng)
+    lower, upper = res._rank_set.refitted([(quantity, 0.0)], res._rank_set.critical_count(None), 0)[
+        0
+    ].bounds
+    held = lower <= truth <= upper
+    return {"interval": held, "accepted but left out": accepts(res, quantity, truth) and not held}
 
 
 def coefficient(res, name):
@@ -54,7 +64,7 @@ def effect(kind, sizes, rare, rng):
     data, risks = trial_data(rng, sizes, rare)
     res, (before, after) = FIT("y ~ .", data).fit(rng=rng), risks.mean(axis=1)
     truth = after - before if kind == "difference" else np.log(after / before)
-    return verdicts(res, res.average_effect("t", kind)._set._parts[0], truth)
+    return res, res.average_effect("t", kind)._set._parts[0], truth
 
 
 def potency(rng):
@@ -62,7 +72,7 @@ def potency(rng):
     data = pd.DataFrame({"dose": np.tile(np.arange(5) - 2, 2), "t": np.repeat([0, 1], 5)})
     data["s"] = rng.binomial(n, special.expit(slope * (data.dose + shift * data.t)))
     res = FIT("s + f ~ dose + t", data.assign(f=n - data.s)).fit(rng=rng, dispersion=False)
-    return verdicts(res, res.transform(lambda b: b["t"] / b["dose"])._set._parts[0], shift)
+    return res, res.transform(lambda b: b["t"] / b["dose"])._set._parts[0], shift
 
 
 def stratified(count, size, rng):
@@ -78,7 +88,7 @@ def stratified(count, size, rng):
             res = FIT("y ~ .", data, strata=strata).fit(rng=rng)
         except cs.DataError:  # no stratum tells the exposure's effect
             continue
-        return verdicts(res, coefficient(res, "t"), beta[-1])
+        return res, coefficient(res, "t"), beta[-1]
 
 
 def rates(sizes, events, alpha, rng):
@@ -89,7 +99,7 @@ def rates(sizes, events, alpha, rng):
     mean = events * years * np.exp(data.to_numpy() @ beta)
     y = rng.poisson(rng.gamma(1 / alpha, alpha * mean) if alpha else mean)
     res = FIT("y ~ .", data.assign(y=y), "poisson", exposure=years).fit(rng=rng)
-    return verdicts(res, coefficient(res, "t"), beta[-1])
+    return res, coefficient(res, "t"), beta[-1]
 
 
 KINDS = {
@@ -108,11 +118,19 @@ KINDS = {
 }
 
 
-def coverage(args):
-    for name, trial in KINDS.items():
+def _rates(judge, reps, args):
+    for name, design in KINDS.items():
         if args.kind in name:
-            found = cs.coverage_study(trial, args.reps, rng=args.seed, n_jobs=args.jobs)
+            found = cs.coverage_study(partial(judge, design), reps, rng=args.seed, n_jobs=args.jobs)
             yield {"design": name, **(100 * found["mean"])}
+
+
+def coverage(args):
+    return _rates(verdicts, args.reps, args)
+
+
+def bounds(args):
+    return _rates(intervals, args.reps // 10, args)
 
 
 def miettinen_nurminen(events, trials):
@@ -212,6 +230,6 @@ def two_rates(args, most=30):
 
 if __name__ == "__main__":
     args = options(__doc__, reps=1000, kind="only the designs whose name holds this")
-    for part in (coverage, widths, adjustment, margins, two_rates):
+    for part in (coverage, bounds, widths, adjustment, margins, two_rates):
         if args.only in part.__name__:
             show(part(args))

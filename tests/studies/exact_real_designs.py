@@ -46,8 +46,11 @@ def dispersed(data, X):
     ours, design = cs.ExactModel(data.y, X, "poisson").fit(rng=0), sm.add_constant(X)
     if not ours._rank_set.refits.extra:
         raise Unsuited
-    peer = sm.NegativeBinomial(data.y, design).fit(disp=0, maxiter=500)
-    return ours, rates(data, X)[1], peer.conf_int().iloc[1]
+    try:
+        bounds = sm.NegativeBinomial(data.y, design).fit(disp=0, maxiter=500).conf_int().iloc[1]
+    except np.linalg.LinAlgError:  # the peer has no answer
+        bounds = [np.nan, np.nan]
+    return ours, rates(data, X)[1], bounds
 
 
 def judged(work, name, data):
