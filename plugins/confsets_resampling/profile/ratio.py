@@ -88,7 +88,10 @@ class Observed:
         if self._nonlinear:
             fits.append(self._from_afar(quantity, target))
         best = min(filter(None, fits), key=lambda fit: round(fit.ratio, 7), default=None)
-        return best and replace(best, side=side)
+        # A climb on a table of the link can pass the largest mean that can be drawn from.
+        if not best or np.isnan(self.law.objective.logliks(best.centre[None], self.events[0])[0]):
+            return None
+        return replace(best, side=side)
 
     def _fit(self, null: Null, starts: Array, tolerance: float) -> NullFit | None:
         events = np.repeat(self.events, len(starts), axis=0)
