@@ -65,7 +65,7 @@ class ProfileTest:
         self.observed, self._seed = observed, seed
         self.enumeration = outcomes and Enumeration(observed, outcomes)
         self.gamma = min(GAMMA_SHARE / m, MOST_GAMMA)
-        self._laxity = np.sqrt(1000 / m)
+        self._laxity = np.sqrt(1000 / m) * observed.law.laxity
         rows = observed.events.size * observed.law.cost
         self.budget = Budget.of(rows, observed.peaks.shape[1], max(m, LEAST_M))
 

@@ -23,9 +23,11 @@ class Law:
         The observed data, in the units that `draw` gives.
     cost : int
         About how many binomial rows one of its own costs to simulate.
+    laxity : float
+        How many times the usual Monte Carlo error its tests may have.
     """
 
-    cost = 1
+    cost, laxity = 1, 1.0
 
     def __init__(self, cells: Cells, objective: Penalised | None = None) -> None:
         self.cells, self.objective = cells, objective or penalised(cells.model)
@@ -117,9 +119,12 @@ class BetaBinomial(Overdispersed):
 
 
 class GammaPoisson(Overdispersed):
-    """Negative binomial counts. Each takes two draws, and few sets are spared their refits."""
+    """Negative binomial counts. Each takes two draws, and few sets are spared their refits.
 
-    cost = 10
+    α is estimated, and its own error moves a bound far more than the simulation's does.
+    """
+
+    cost, laxity = 10, 2.0
 
     def __init__(self, counts: Cells, alpha: float) -> None:
         family = log_linear(NegativeBinomial(alpha))
