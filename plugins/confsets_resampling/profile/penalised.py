@@ -7,6 +7,7 @@ import numpy as np
 lazy from scipy.linalg import qr
 
 from confsets.toolkit import Array, blocks
+from confsets_families.distributions import LARGEST_MEAN
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.scoring import admitted
 from confsets_resampling.estimation import likelihood
@@ -103,7 +104,7 @@ class Penalised(ABC):
         """The mean and the variance of each row's events, shape (G, n)."""
         distribution, sizes = self.model.family.distribution, self.model.sizes
         if not distribution.binary:
-            mean = self.candidate(points).prob
+            mean = np.minimum(self.candidate(points).prob, LARGEST_MEAN)
             return sizes * mean, sizes * distribution.variance(mean)
         prob, other = np.exp(self._log_probs(points))
         return sizes * prob, sizes * prob * other
