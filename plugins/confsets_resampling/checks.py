@@ -117,11 +117,11 @@ def check_parametric_family(family: ParametricFamily, X: Array, rng: np.random.G
     thetas = np.vstack([start, start + 0.1 * (np.abs(start) + 0.5) * rng.normal(size=(6, k))])
     thetas = thetas[require_shape(family.admits(thetas, X), (7,), "admits") > 0]
     prob = require_shape(family.prob(thetas, X), (len(thetas), len(X)), "prob")
-    low, high = family.span
+    low, high = family.mean_span
     inside = ((prob >= low) & (prob <= high)).all()
     require(inside, f"prob must lie in [{low:g}, {high:g}] wherever it admits θ.")
-    if not family.distribution.binary:
-        _check_counts(family.distribution)
+    if not family.response_distribution.binary:
+        _check_counts(family.response_distribution)
     singly = np.vstack([family.prob(theta[None], X) for theta in thetas])
     require_close(singly, prob, "prob of a candidate depends on the others in its batch")
     jacobian = require_shape(family.jacobian(thetas[-1:], X), (1, len(X), k), "jacobian")
@@ -135,6 +135,6 @@ def check_parametric_family(family: ParametricFamily, X: Array, rng: np.random.G
         levels = np.linspace(0.05, 0.95, 7)
         require_close(family.mean(family.link(levels)), levels, "link is not the inverse of mean")
     if (columns := family.sufficient(X)) is not None:
-        odds = family.distribution.canonical_link.link(prob).T
+        odds = family.response_distribution.canonical_link.link(prob).T
         fitted = columns @ np.linalg.lstsq(columns, odds, rcond=None)[0]
         require_close(fitted, odds, "the log-odds are not linear in the sufficient columns", 1e-6)

@@ -97,7 +97,7 @@ def variation(dispersion: Dispersion | None, extra: float, binary: bool) -> list
 def small_levels(model: Specification) -> list[Check]:
     """A parameter for each of many small groups biases the others, however many there are."""
     sample, found = model.sample, []
-    for term in sample.design.terms if model.family.distribution.binary else []:
+    for term in sample.design.terms if model.family.response_distribution.binary else []:
         levels = len(term.columns) + 1
         many = term.categorical and levels >= MANY_LEVELS and len(sample.design.terms) > 1
         if many and (each := sample.nobs / levels) < FEW_ROWS and len(term.variables) == 1:

@@ -31,7 +31,8 @@ class InverseSets(dict[Any, InverseSet]):
     --------
     >>> doses = {"dose": [1, 2, 3] * 2, "sex": list("FFFMMM"), "dead": [2, 9, 17, 6, 13, 19]}
     >>> model = cs.ExactModel.from_formula("dead + I(20 - dead) ~ dose + sex", doses)
-    >>> model.fit(rng=0).inverse(0.5, along="dose", by="sex").params.round(1).tolist()
+    >>> res = model.fit(m=100, rng=0, dispersion=False)
+    >>> res.inverse(0.5, along="dose", by="sex").params.round(1).tolist()
     [2.1, 1.5]
     """
 

@@ -99,7 +99,7 @@ class ExactModel(Specification):
     def _region(self, m: int, seed: int) -> Region:
         """The rank test, with a row for each trial unless the default ranker can pool very many."""
         cells, nobs, default = self.cells, self.sample.nobs, isinstance(self.ranker, Score)
-        distribution = self.family.distribution
+        distribution = self.family.response_distribution
         pooled = default and nobs > max(FEW_TRIALS, TRIALS_A_DRAW * len(cells.trials))
         pooled &= distribution.binary and not self.stratified
         n = len(cells.trials) if pooled else nobs

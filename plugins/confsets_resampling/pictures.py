@@ -87,13 +87,14 @@ def candidate_curves(
     shown = np.concatenate([group[:: 1 + 2 * len(group) // MOST_CURVES] for group in groups])
     shown = shown[np.argsort(-ranks[shown], kind="stable")]
     ax = plots.canvas(ax, name, model.sample.label)
-    curves = np.clip(model.family.prob(thetas[shown], X), 0, 1)
+    curves = np.clip(model.family.prob(thetas[shown], X), *model.family.mean_span)
     segments = [np.column_stack([x, curve]) for curve in curves]
     lines = LineCollection(segments, array=ranks[shown], linewidths=0.7, rasterized=True)
     lines.set(**_rank_colours(m))
     lines.set(alpha=np.where(inside.ravel()[shown], 1.0, 0.25))
     ax.add_collection(lines)
-    ax.set(xlim=span, ylim=(-0.02, 1.02))
+    top = 1.0 if model.family.response_distribution.binary else curves.max(initial=0) or 1.0
+    ax.set(xlim=span, ylim=(-0.02 * top, 1.02 * top))
     ax.figure.colorbar(lines, ax=ax, label="rank")
     return ax
 

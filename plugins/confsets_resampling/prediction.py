@@ -37,7 +37,7 @@ def prob_bounds(rank_set: RankSet, X: Array, offset: Array, need: int, simultane
     bounds = np.array(parallel.run(work, quantities, n_jobs, "predictions")).reshape(-1, 2)
     bounds = bounds[place.ravel()]
     if isinstance(family, IndexFamily):
-        bounds = np.clip(family.mean(bounds + offset[:, None]), *family.span)
+        bounds = np.clip(family.mean(bounds + offset[:, None]), *family.mean_span)
     else:
         bounds = expit(np.where(bounds * SIDES >= LogOdds.REACH, np.inf * np.array(SIDES), bounds))
     if not (simultaneous or rank_set.projected):
@@ -71,7 +71,7 @@ def projected_bounds(
             cloud = np.vstack(points + [projection.points for projection in projections])
             for part in blocks(len(cloud), len(design)):
                 bounds = _widened(bounds, cloud[part] @ design.T)
-        return np.clip(family.mean(bounds[place.ravel()] + offset[:, None]), *family.span)
+        return np.clip(family.mean(bounds[place.ravel()] + offset[:, None]), *family.mean_span)
     for piece in pieces:
         search = partial(_extreme_thetas, piece, need, effort)
         points += parallel.run(search, list(distinct), n_jobs, "predictions")
@@ -135,7 +135,7 @@ class ExactPrediction(Prediction):
             whether the whole band agrees, so that this is the Bayes decision. `misclassification`
             is the chance that the decision is wrong, with its bounds beside it.
         """
-        if not self._rank_set.region.model.family.distribution.binary:
+        if not self._rank_set.region.model.family.response_distribution.binary:
             raise OptionError("decisions() classifies, so it needs a binary response.")
         low, high = self.conf_int(alpha, simultaneous=True).to_numpy().T
         event = self.predicted_mean > 0.5

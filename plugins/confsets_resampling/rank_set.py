@@ -172,7 +172,9 @@ class RankSet(ConfidenceSet):
         """Those on which anything derived from the model rests."""
         extra = self.refits.extra
         return [
-            *diagnostics.variation(self.dispersion, extra, self._model.family.distribution.binary),
+            *diagnostics.variation(
+                self.dispersion, extra, self._model.family.response_distribution.binary
+            ),
             diagnostics.lack_of_fit(self.region, self.critical_count(None), extra > 0),
         ]
 

@@ -74,7 +74,7 @@ class ExactResults(Results):
             ("Label sets", f"{self.m}, ranks {self.ranks[0]} to {self.ranks[1]}"),
             ("Seed", labels.seed),
         ]
-        binary = model.family.distribution.binary
+        binary = model.family.response_distribution.binary
         notes = [
             f"If the family is right and the {'trials' if binary else 'counts'} independent, the "
             f"joint region holds the true parameters with probability exactly {level}, at any "
@@ -137,7 +137,7 @@ class ExactResults(Results):
 
     def rate_ratios(self, alpha: float | None = None) -> pd.DataFrame:
         """exp of each coefficient and of its interval, for a model of counts."""
-        if self.model.family.distribution.binary:
+        if self.model.family.response_distribution.binary:
             raise OptionError("Rate ratios need a model of counts: use family='poisson'.")
         return self._ratios("rate_ratio", alpha)
 
@@ -255,7 +255,7 @@ class ExactResults(Results):
             A factor or an indicator of the model, each of whose levels gets a set.
         """
         model, need = self.model, self._rank_set.critical_count(optional_alpha(alpha))
-        value = number("value", value, *model.family.span)
+        value = number("value", value, *model.family.mean_span)
         found = partial(inverse_set, model, self._rank_set, need, value, along, offset=offset)
         if by is None:
             return found(at)
@@ -269,7 +269,7 @@ class ExactResults(Results):
             summary.table.insert(1, "Firth", self.firth_params.to_numpy())
         if self.model.family.log_odds:
             others.append(self._ratios("odds ratio", None))
-        elif not self.model.family.distribution.binary:
+        elif not self.model.family.response_distribution.binary:
             others.append(self._ratios("rate ratio", None))
         (error,) = (check for check in self._rank_set.checks if check.name == MONTE_CARLO)
         notes = list(summary.notes)
@@ -277,12 +277,12 @@ class ExactResults(Results):
         return replace(summary, notes=notes, other_tables=others)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The rank map for two parameters; otherwise a forest plot."""
-        bounds = (
-            self._rank_set.bounds(None, True)
-            if len(self.model.exog_names) == 2
-            else np.full(1, np.nan)
-        )
+        """The rank map for a binary model with two parameters; otherwise a forest plot."""
+        model = self.model
+        binary = model.family.response_distribution.binary and not model.stratified
+        if len(model.exog_names) != 2 or not binary:
+            return self.plot_intervals(ax)
+        bounds = self._rank_set.bounds(None, True)
         if not np.isfinite(bounds).all():
             return self.plot_intervals(ax)
         margins = 0.15 * np.ptp(bounds, axis=1, keepdims=True) * [-1, 1]

@@ -81,7 +81,7 @@ class Scan:
         return pictures.rank_map(self._rank_set, self.grid, self.ranks, self.inside, ax)
 
     def plot_models(self, ax: Axes | None = None, along: str | None = None) -> Axes:
-        """The candidates' curves P(Y=1 | x) along a column, coloured by rank."""
+        """The candidates' mean curves along a column, coloured by rank."""
         thetas = self._thetas(self._model.exog_names)
         return pictures.candidate_curves(
             self._model, self._rank_set.m, thetas, self.ranks, self.inside, along, ax

@@ -11,7 +11,7 @@ import pandas as pd
 from confsets import limits
 from confsets.core import registry
 from confsets.core.design import two_valued
-from confsets.core.family import Family
+from confsets.core.family import Distribution, Family
 from confsets.core.ranker import Ranker
 from confsets.data import columns
 from confsets.data.design import Coding
@@ -36,7 +36,8 @@ RATES = " For a rate, give the count and its exposure=."
 
 
 def _require_suited(family: ParametricFamily, exposure: Any, strata: Any) -> None:
-    if not (family.distribution.binary or isinstance(family, CountFamily)):
+    stated = family.distribution
+    if isinstance(stated, Distribution) and not (stated.binary or isinstance(family, CountFamily)):
         raise PluginError("A family whose response is not binary must extend CountFamily.")
     if exposure is not None and not isinstance(family, CountFamily | Cloglog):
         raise OptionError("exposure= multiplies a rate, so it needs family='poisson' or 'cloglog'.")
@@ -75,7 +76,10 @@ class Specification(Model):
             intercept = source.formula.intercept = source.formula.intercept and intercept
         self._source = source.snapshot()  # for the columns that effects set and group by
         coding = Coding(require_room=self._require_room)
-        offsets, binary = {"offset": offset, "exposure": exposure}, self.family.distribution.binary
+        offsets, binary = (
+            {"offset": offset, "exposure": exposure},
+            self.family.response_distribution.binary,
+        )
         _require_suited(self.family, exposure, strata)
         extras = offsets | {"strata": strata}
         self.sample = sample = source.read(Request(missing, event, binary, coding, extras))
@@ -121,8 +125,8 @@ class Specification(Model):
             raise OptionError(f"dispersion must be True, False or None; got {dispersion!r}.")
         if dispersion and not self.counts:
             raise OptionError(
-                "dispersion=True needs rows of binomial or Poisson counts, such as 'dead + alive ~ "
-                "dose', more rows than parameters, and no strata."
+                "dispersion=True needs rows of counts, such as 'dead + alive ~ dose' or a Poisson "
+                "response, more rows than parameters, and no strata."
             )
         return None if dispersion is None else bool(dispersion)
 
@@ -144,7 +148,7 @@ class Specification(Model):
     @cached_property
     def counts(self) -> Cells | None:
         """The user's rows of counts, likewise ordered, if they can show extra variation."""
-        sample, poisson = self.sample, isinstance(self.family.distribution, Poisson)
+        sample, poisson = self.sample, isinstance(self.family.response_distribution, Poisson)
         if self.stratified or not (poisson or sample.response.counted):
             return None
         rows = np.arange(len(sample.y)) if sample.rows is None else sample.rows

@@ -122,7 +122,7 @@ def test_a_joint_test_across_terms():
 
 
 def test_a_monotone_transform_maps_the_interval():
-    res = arms([5, 12], [20, 20])
+    res = arms([1, 6], [7, 7])
     expected = np.exp(res.conf_int().loc["t"]).to_numpy()
     np.testing.assert_allclose(
         res.transform(lambda b: np.exp(b["t"])).conf_int().iloc[0], expected, rtol=0.02

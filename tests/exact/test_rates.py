@@ -47,6 +47,13 @@ def test_one_rate_has_garwoods_one_sided_bound(events):
     assert (res.conf_int().lower.item() == -np.inf) == (events == 0)
 
 
+def test_a_scans_curves_are_the_rates():
+    res = FIT("y ~ x", cohort(), "poisson", exposure="years").fit(m=20, rng=0)
+    ax = res.scan({"Intercept": [1.0], "x": [0.0]}).plot_models()
+    np.testing.assert_allclose(ax.collections[0].get_segments()[0][:, 1], np.e)
+    assert ax.get_ylim()[1] > np.e
+
+
 def test_a_zero_cell_opens_one_side_and_beats_the_conditional_test():
     res = cs.ExactModel([0, 7], [0, 1], "poisson", exposure=[100, 120]).fit(rng=0)
     assert res.params["x1"] == np.inf == res.conf_int().upper["x1"]

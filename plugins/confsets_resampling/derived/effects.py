@@ -31,7 +31,7 @@ def average_effects(
     reference, others, runs = _settings(model, column, frame[column])
     if runs is not None and ratio:
         raise OptionError(f"{column!r} is continuous, so its effect is a slope, not a ratio.")
-    reach = 1.0 if family.distribution.binary and runs is None else np.inf
+    reach = 1.0 if family.response_distribution.binary and runs is None else np.inf
     below = model.inputs(frame.assign(**{column: reference}))
     settings = {name: model.inputs(frame.assign(**{column: v})) for name, v in others.items()}
     if runs is not None:

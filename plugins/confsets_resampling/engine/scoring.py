@@ -28,7 +28,7 @@ def admitted(model: Candidate, thetas: Array) -> tuple[Array, Candidate]:
         if not keep.any():
             return keep, candidates
         prob = candidates.prob
-    most = min(model.family.span[1], LARGEST_MEAN) + ROUNDING
+    most = min(model.family.mean_span[1], LARGEST_MEAN) + ROUNDING
     if prob.min() >= -ROUNDING and prob.max() <= most:
         return keep, candidates
     proper = (prob.min(axis=1) >= -ROUNDING) & (prob.max(axis=1) <= most)

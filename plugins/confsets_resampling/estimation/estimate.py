@@ -16,7 +16,7 @@ FAR_OFF = 3.0
 
 def _by_label(model: Candidate, y: Array) -> tuple[Candidate, Array]:
     """A row for each row's events and one for its others, since separation goes by the label."""
-    if not model.family.distribution.binary:
+    if not model.family.response_distribution.binary:
         return model, y
     counts = np.column_stack([1 - y, y]) * model.sizes[:, None]
     rows, labels = np.nonzero(counts)
@@ -67,7 +67,9 @@ class Estimate:
         assert isinstance(family, IndexFamily)
         up, down = family.hazards(replace(model, theta=self.finite).index)
         rows, labels, scores = np.arange(len(y)), y, model.sizes * np.where(y == 1, up, down)
-        if not family.distribution.binary:  # every count pulls down, and a positive one up too
+        if (
+            not family.response_distribution.binary
+        ):  # every count pulls down, and a positive one up too
             rows = np.append(rows, np.flatnonzero(y))
             labels = 1.0 * (np.arange(len(rows)) >= len(y))
             scores = np.append(model.sizes * down, (model.sizes * y * up)[y > 0])
@@ -102,7 +104,7 @@ class Estimate:
     @cached_property
     def remote(self) -> list[Array]:
         """Where a far row may leave a piece of the region, however low the likelihood."""
-        if not (self.model.family.saturates and self.model.family.distribution.binary):
+        if not (self.model.family.saturates and self.model.family.response_distribution.binary):
             return []
         return self._implausible_peaks + peaks.under_far_rows(self.model, self._y, self.anchor)
 
@@ -129,7 +131,7 @@ class Estimate:
             means = family.mean(self.of(family.design(X)) + offset)
         else:
             means = family.prob(self.finite[None], X)[0]
-        return np.asarray(np.clip(means, *family.span))
+        return np.asarray(np.clip(means, *family.mean_span))
 
     @cached_property
     def params(self) -> Array:

@@ -33,7 +33,7 @@ def _saturating(candidate: Candidate) -> IndexFamily | None:
 def root_information(candidate: Candidate) -> Array:
     """An (n, k) matrix whose Gram matrix is the Fisher information."""
     if family := _saturating(candidate):
-        weights = candidate.sizes * family.weight(candidate.index)
+        weights = candidate.sizes * family.index_information(candidate.index)
         return np.asarray(np.sqrt(weights)[:, None] * family.design(candidate.X))
     prob = np.clip(candidate.prob, EDGE, 1 - EDGE)
     weights = candidate.sizes / BERNOULLI.variance(prob)
@@ -49,7 +49,7 @@ def log_probs(candidate: Candidate) -> tuple[Array, Array]:
 
 def others_of(model: Candidate, events: Array, trials: Array | float = 1.0) -> Array:
     """What multiplies log P(Y=0) in the likelihood: the failures, or for counts the trials."""
-    return np.asarray(trials - events * model.family.distribution.binary)
+    return np.asarray(trials - events * model.family.response_distribution.binary)
 
 
 def loglik(candidate: Candidate, events: Array, others: Array) -> Any:
@@ -70,8 +70,8 @@ def _quadratic(candidate: Candidate, events: Array, others: Array) -> tuple[Arra
 
     def at(index: Array) -> tuple[Array, Array]:
         up, down = family.hazards(index)
-        trials = others + events * family.distribution.binary
-        return events * up - others * down, trials * family.weight(index)
+        trials = others + events * family.response_distribution.binary
+        return events * up - others * down, trials * family.index_information(index)
 
     score, curvature = at(candidate.index)
     if not family.log_odds:  # the expected curvature vanishes for a far row that fits badly
@@ -114,7 +114,9 @@ def maximise(
         if pull and saturates:
             share = (whitened(root_information(candidate) @ free)[0] ** 2).sum(axis=1) / model.sizes
         events = y + pull * share / 2
-        others = others_of(model, events, 1 + pull * share * model.family.distribution.binary)
+        others = others_of(
+            model, events, 1 + pull * share * model.family.response_distribution.binary
+        )
         score, curvature, jacobian = _quadratic(candidate, events, others)
         score, curvature = model.sizes * score, model.sizes * curvature
         push = score @ jacobian

@@ -44,9 +44,14 @@ class ParametricFamily(Family, ABC):
     log_odds = False
 
     @property
-    def span(self) -> tuple[float, float]:
+    def response_distribution(self) -> Distribution:
+        """A binary family's author may use the name `distribution` for something else."""
+        return BERNOULLI
+
+    @property
+    def mean_span(self) -> tuple[float, float]:
         """The least and the most that the mean can be."""
-        return 0.0, 1.0 if self.distribution.binary else np.inf
+        return 0.0, 1.0 if self.response_distribution.binary else np.inf
 
     @abstractmethod
     def names(self, columns: Sequence[str]) -> Sequence[str]:
@@ -137,7 +142,7 @@ class IndexFamily(ParametricFamily, Link):
         prob, slope = np.clip(self.mean(index), EDGE, 1 - EDGE), self.slope(index)
         return slope / prob, slope / (1 - prob)
 
-    def weight(self, index: Array) -> Array:
+    def index_information(self, index: Array) -> Array:
         """One response's information about its index."""
         return np.asarray(np.multiply(*self.hazards(index)))
 

@@ -25,6 +25,10 @@ class CountFamily(links.Log, IndexFamily):
     array([ 2.5, 10. ])
     """
 
+    @property
+    def response_distribution(self) -> Distribution:
+        return self.distribution
+
     def _mean(self, index: Array) -> Array:
         return self.mean(np.clip(index, -LARGEST_EXPONENT, LARGEST_EXPONENT))
 
@@ -37,7 +41,7 @@ class CountFamily(links.Log, IndexFamily):
         rise = mean / self.distribution.variance(mean)
         return rise, rise * mean
 
-    def weight(self, index: Array) -> Array:
+    def index_information(self, index: Array) -> Array:
         return self.hazards(index)[1]
 
     def sufficient(self, X: Array) -> Array | None:

@@ -83,7 +83,7 @@ def overdispersed(counts: Cells, estimate: Estimate) -> tuple[Overdispersed, flo
     """The law, with its ρ or α, whose weighted χ² equals its degrees of freedom (Williams 1982)."""
     law: Callable[[float], Overdispersed] = partial(BetaBinomial, counts)
     sizes, most = counts.trials, MOST_CORRELATION
-    if not counts.model.family.distribution.binary:
+    if not counts.model.family.response_distribution.binary:
         sizes, most = replace(counts.model, theta=estimate.anchor).prob, MOST_ALPHA
         law = partial(GammaPoisson, counts)
 

@@ -82,7 +82,7 @@ def list_outcomes(cells: Cells, m: int) -> Outcomes | None:
     strata = family.strata if isinstance(family, Conditional) else None
     most = min(m, MOST_M) * min(OUTCOMES, ENTRIES / len(trials))
     most /= 1 if family.saturates or strata else UNCOMPILED
-    if trials.sum() >= most or not family.distribution.binary:
+    if trials.sum() >= most or not family.response_distribution.binary:
         return None
     tabular = bool(strata) and X.shape[1] == 1 and two_valued(X)
     X = 1.0 * (X.min() < X) if tabular else X

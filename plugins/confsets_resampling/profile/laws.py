@@ -31,7 +31,7 @@ class Law:
 
     def __init__(self, cells: Cells, objective: Penalised | None = None) -> None:
         self.cells, self.objective = cells, objective or penalised(cells.model)
-        self._distribution = cells.model.family.distribution
+        self._distribution = cells.model.family.response_distribution
 
     def draw(self, natural: Array, rows: Array, rng: np.random.Generator) -> Array:
         """A set of events for each of these rows of the natural parameters."""

@@ -19,8 +19,8 @@ def tabulate(family: IndexFamily) -> Array:
     """(pieces, 3, 4) coefficients, the highest first, of log P(Y=1), log P(Y=0) and the weight."""
     knots = np.linspace(-REACH, REACH, 2 * REACH * PIECES_A_UNIT + 1)
     up, down = family.hazards(knots)
-    above, below = (family.weight(knots + step) for step in (STEP, -STEP))
-    values = np.column_stack([*family.log_probs(knots), family.weight(knots)])
+    above, below = (family.index_information(knots + step) for step in (STEP, -STEP))
+    values = np.column_stack([*family.log_probs(knots), family.index_information(knots)])
     slopes = np.column_stack([up, -down, (above - below) / (2 * STEP)])
     return np.ascontiguousarray(CubicHermiteSpline(knots, values, slopes).c.transpose(1, 2, 0))
 

@@ -95,14 +95,14 @@ class Penalised(ABC):
     def natural(self, points: Array) -> tuple[Array, Array]:
         """The (G, n) natural parameters η and (G,) cumulants c, in the log-likelihood y·η - c."""
         for_event, for_other = logs = self._log_probs(points)
-        if self.model.family.distribution.binary:
+        if self.model.family.response_distribution.binary:
             for_event, for_other = logs.clip(IMPOSSIBLE)
             for_event = for_event - for_other
         return for_event, -for_other @ self.model.sizes
 
     def moments(self, points: Array) -> tuple[Array, Array]:
         """The mean and the variance of each row's events, shape (G, n)."""
-        distribution, sizes = self.model.family.distribution, self.model.sizes
+        distribution, sizes = self.model.family.response_distribution, self.model.sizes
         if not distribution.binary:
             mean = np.minimum(self.candidate(points).prob, LARGEST_MEAN)
             return sizes * mean, sizes * distribution.variance(mean)
@@ -160,7 +160,7 @@ class Jeffreys(Penalised):
             index += self.model.offset
         logliks, scores = np.empty(len(events)), np.empty(events.shape)
         weights, slopes = np.empty((2, *index.shape))
-        binary = self.model.family.distribution.binary
+        binary = self.model.family.response_distribution.binary
         look_up(self._table, index, events, self._trials, binary, logliks, scores, weights, slopes)
         information = self._damped.gram(weights)
         covariances, log_dets = invert(information, k)

@@ -35,7 +35,7 @@ class LeastSquares(LinearRanker):
 
     def scores_from_sums(self, sums: Array, candidates: Candidate) -> Array:
         scores = np.empty(sums.shape[:2])
-        top = 2 * candidates.family.span[1] - 1
+        top = 2 * candidates.family.mean_span[1] - 1
         _clipped_distances(read_only(sums), read_only(candidates.prob), self._features, top, scores)
         return scores
 

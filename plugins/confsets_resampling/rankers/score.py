@@ -101,7 +101,7 @@ class ConditionalScore(MovingScore):
 
 
 def _variances(candidates: Candidate) -> Array:
-    return candidates.family.distribution.variance(candidates.prob)
+    return candidates.family.response_distribution.variance(candidates.prob)
 
 
 def _whiteners(columns: Array, variances: Array) -> Array:
