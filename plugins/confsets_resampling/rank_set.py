@@ -170,11 +170,9 @@ class RankSet(ConfidenceSet):
     @cached_property
     def model_checks(self) -> list[Check]:
         """Those on which anything derived from the model rests."""
-        extra = self.refits.extra
+        extra, binary = self.refits.extra, self._model.family.response_distribution.binary
         return [
-            *diagnostics.variation(
-                self.dispersion, extra, self._model.family.response_distribution.binary
-            ),
+            *diagnostics.variation(self.dispersion, extra, binary),
             diagnostics.lack_of_fit(self.region, self.critical_count(None), extra > 0),
         ]
 

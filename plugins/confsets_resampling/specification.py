@@ -76,10 +76,8 @@ class Specification(Model):
             intercept = source.formula.intercept = source.formula.intercept and intercept
         self._source = source.snapshot()  # for the columns that effects set and group by
         coding = Coding(require_room=self._require_room)
-        offsets, binary = (
-            {"offset": offset, "exposure": exposure},
-            self.family.response_distribution.binary,
-        )
+        offsets = {"offset": offset, "exposure": exposure}
+        binary = self.family.response_distribution.binary
         _require_suited(self.family, exposure, strata)
         extras = offsets | {"strata": strata}
         self.sample = sample = source.read(Request(missing, event, binary, coding, extras))

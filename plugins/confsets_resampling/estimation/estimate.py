@@ -67,9 +67,8 @@ class Estimate:
         assert isinstance(family, IndexFamily)
         up, down = family.hazards(replace(model, theta=self.finite).index)
         rows, labels, scores = np.arange(len(y)), y, model.sizes * np.where(y == 1, up, down)
-        if (
-            not family.response_distribution.binary
-        ):  # every count pulls down, and a positive one up too
+        if not family.response_distribution.binary:
+            # Every count pulls down, and a positive one up too.
             rows = np.append(rows, np.flatnonzero(y))
             labels = 1.0 * (np.arange(len(rows)) >= len(y))
             scores = np.append(model.sizes * down, (model.sizes * y * up)[y > 0])

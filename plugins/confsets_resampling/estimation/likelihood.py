@@ -102,7 +102,7 @@ def maximise(
     free = np.eye(len(start)) if free is None else free
     if not free.shape[1] or not admitted(model, theta[None])[0][0]:
         return theta, not free.shape[1]
-    saturates = model.family.saturates
+    saturates, binary = model.family.saturates, model.family.response_distribution.binary
 
     def height_at(trial: Array) -> float:
         keep, moved = admitted(model, trial[None])
@@ -114,9 +114,7 @@ def maximise(
         if pull and saturates:
             share = (whitened(root_information(candidate) @ free)[0] ** 2).sum(axis=1) / model.sizes
         events = y + pull * share / 2
-        others = others_of(
-            model, events, 1 + pull * share * model.family.response_distribution.binary
-        )
+        others = others_of(model, events, 1 + pull * share * binary)
         score, curvature, jacobian = _quadratic(candidate, events, others)
         score, curvature = model.sizes * score, model.sizes * curvature
         push = score @ jacobian
