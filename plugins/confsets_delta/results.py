@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,9 @@ lazy from matplotlib.figure import Figure
 from confsets.core import registry
 from confsets.core.functional import Functional
 from confsets.core.sample import Sample
-from confsets.data import columns, dates, tables
 from confsets.data.parameters import FloatSeries, optional_alpha, read_alpha
 from confsets.errors import OptionError, choice, listed
-from confsets.report import plots
+from confsets.report.forest import Estimand
 from confsets.report.inverse import InverseSet, invert, left_open
 from confsets.report.results import Origin, sample_facts
 from confsets.report.summary import Summary, show
@@ -32,12 +31,18 @@ from confsets_delta.functionals.averages import AverageSlopes, PartialDependence
 from confsets_delta.functionals.effects import AverageEffect
 from confsets_delta.functionals.pointwise import Contrast, Gradient, Values
 from confsets_delta.observation import Observations
-from confsets_delta.sets.curves import Curve
+from confsets_delta.sets.curves import Curve, Curves, Scene
 from confsets_delta.sets.dated import DatedInverse
-from confsets_delta.sets.ellipsoid import Ellipsoid
+from confsets_delta.sets.ellipsoid import Effects, Ellipsoid
 from confsets_delta.sets.prediction import KernelPrediction, Means, pointwise
 from confsets_delta.sets.wald import WaldSet
+from confsets_delta.slices import AVERAGED, Slices
 from confsets_delta.specification import Specification
+from confsets_figures import data
+
+MOST_SHOWN_BANDWIDTHS = 12
+# The points at which `inverse` looks for crossings, before it bisects.
+INVERSE_POINTS = 400
 
 
 class KernelResults(Ellipsoid):
@@ -55,8 +60,11 @@ class KernelResults(Ellipsoid):
 
     Examples
     --------
-    >>> list(kernel_fit.params.index)
-    ['x']
+    >>> import confsets as cs
+    >>> from statsmodels.datasets import engel
+    >>> res = cs.KernelModel.from_formula("foodexp ~ income", engel.load_pandas().data).fit()
+    >>> res.params.round(1).to_dict()  # the share of extra income that goes on food
+    {'income': 0.6}
     """
 
     def __init__(
@@ -73,11 +81,13 @@ class KernelResults(Ellipsoid):
         self.edf = fit.edf
         facts = [*sample_facts(model.sample), ("Family", choices["family"])]
         if not isinstance(fit, AdditiveFit):
-            widths = [show(width) for width in self.bandwidth]
+            widths = [show(width) for width in self.bandwidth[:MOST_SHOWN_BANDWIDTHS]]
+            if len(widths) < len(self.bandwidth):
+                widths.append("...")
             facts += [
                 ("Kernel", choices["kernel"]),
                 ("Penalty", self.penalty),
-                ("Bandwidth", ", ".join(widths[:12]) + ", ..." * (len(widths) > 12)),
+                ("Bandwidth", ", ".join(widths)),
             ]
         elif model.options.curve_kernel is not None:
             facts.append(("Kernel", choices["kernel"]))
@@ -87,7 +97,9 @@ class KernelResults(Ellipsoid):
         self._slopes = WaldSet(partial(fit.infer, AverageSlopes()), alpha, seed, fit.checks)
         title = "Kernel regression: average slopes"
         self._rows_of_terms = _rows_of_terms(model.sample)
-        super().__init__(self._slopes, title, self._fit_origin, self._rows_of_terms)
+        self._slices = Slices(model, fit.function)
+        estimand = Estimand(f"average effect on {model.sample.label}", "input", null=0.0)
+        super().__init__(self._slopes, title, self._fit_origin, self._rows_of_terms, estimand)
 
     @property
     def fitted_function(self) -> FittedFunction:
@@ -188,13 +200,17 @@ class KernelResults(Ellipsoid):
         alpha : float, optional
             One minus the level; by default the fit's.
         **options
-            For a functional given by name, such as `at=`.
+            For a functional given by name, such as `at=`. If those points run along one column,
+            the result is a `Curve`.
         """
         name = functional if isinstance(functional, str) else registry.name_of(functional)
         chosen = registry.resolve("functional", Functional, functional, **options)
-        return Ellipsoid(
-            self._set_of(chosen, alpha), f"Kernel regression: {name}", self._fit_origin
-        )
+        values, title = self._set_of(chosen, alpha), f"Kernel regression: {name}"
+        null = 0.0 if isinstance(chosen, Contrast | Gradient | AverageSlopes) else None
+        traced = self._slices.traced(name, options)
+        if traced and len(traced[0]) == len(values.names):
+            return Curve(values, title, self._fit_origin, *traced)
+        return Ellipsoid(values, title, self._fit_origin, estimand=Estimand(name, "value", null))
 
     def predict(self, new: Any = None, offset: Any = None, exposure: Any = None) -> Array:
         """The fitted mean at new inputs, or at the fit's own, on the response scale.
@@ -252,7 +268,9 @@ class KernelResults(Ellipsoid):
         groups = None if by is None else self.model.groups(by)
         rows = None if subset is None else self.model.subset(subset)
         effects = self._set_of(AverageEffect(column, kind, groups, rows))
-        return Ellipsoid(effects, f"Kernel regression: average {kind}", self._fit_origin)
+        estimand = Estimand.of_effect(kind, self.model.sample.label)
+        title = f"Kernel regression: average {kind}"
+        return Effects(effects, title, self._fit_origin, estimand=estimand)
 
     def term(self, name: str, grid: Any = None) -> Curve:
         """A term's curve before any link, centred on its mean over the rows.
@@ -264,31 +282,21 @@ class KernelResults(Ellipsoid):
         name : str
             A row of `terms`.
         grid : array, optional
-            By default 100 points across its range, or its levels. For several inputs, a table.
+            By default 100 points across its range or its period, or its levels. For several
+            inputs, a table.
         """
         curve = term_report.TermCurve(self._fit, name)
-        points = (
-            self._grid(curve.variables[0], grid) if len(curve.variables) == 1 else curve.mesh(grid)
-        )
-        return Curve(self._set_of(curve.at(points)), curve.name, self._fit_origin, points)
+        points = self._slices.term_grid(curve.name, curve.variables, grid)
+        values = self._set_of(curve.at(points))
+        return Curve(values, curve.name, self._fit_origin, points, curve.scene(self._slices))
 
-    def plot_terms(self) -> Figure:
-        """Draw each term that is a curve, a surface or a small factor."""
-        return term_report.figure([self.term(name) for name in term_report.drawn(self._fit)])
+    def plot_terms(self, *, residuals: bool = False, color: Any = None) -> Figure:
+        """A panel for each term that is a curve, a surface or a small factor.
 
-    def _grid(self, column: str | None, grid: Any) -> pd.Index:
-        variable = self._design.variables.get(column or "")
-        if variable and variable.levels:
-            values = np.array(variable.levels if grid is None else grid, dtype=object, ndmin=1)
-        else:
-            column, span = self._design.numeric(column)
-            calendar, values = self._design.variables[column].calendar, np.linspace(*span, 100)
-            if grid is not None:
-                given = tables.as_column(grid, "grid")
-                values = columns.as_numbers(dates.days(given, calendar) if calendar else given)
-            values = self._design.variables[column].shown(values)
-        index: pd.Index = pd.Index(values, name=column)
-        return index
+        With `residuals`, each curve has its partial residuals in place of a rug.
+        """
+        names = progress(term_report.drawn(self._fit), "terms")
+        return term_report.figure([self.term(name) for name in names], residuals, color)
 
     def partial_dependence(self, column: str, grid: Any = None) -> Curve:
         """The mean along one column, averaged over the observed values of the others.
@@ -300,10 +308,32 @@ class KernelResults(Ellipsoid):
         grid : array, optional
             By default 100 points across its range, or its levels.
         """
-        grid = self._grid(choice("column", column, self._design.variables), grid)
+        grid = self._slices.grid(choice("column", column, self._design.variables), grid)
         averages = self._set_of(PartialDependence(column, grid))
-        return Curve(averages, f"average {self.model.sample.label}", self._fit_origin, grid)
+        title = f"average {self.model.sample.label}"
+        scene = Scene(self.model, title, remark=AVERAGED if len(self._design.variables) > 1 else "")
+        return Curve(averages, title, self._fit_origin, grid, scene)
 
+    @overload
+    def curve(
+        self,
+        along: str | None = ...,
+        grid: Any = ...,
+        at: Mapping[str, Any] | None = ...,
+        derivative: bool = ...,
+        baseline: Mapping[str, Any] | None = ...,
+    ) -> Curve: ...
+    @overload
+    def curve(
+        self,
+        along: str | None = ...,
+        grid: Any = ...,
+        at: Mapping[str, Any] | None = ...,
+        derivative: bool = ...,
+        baseline: Mapping[str, Any] | None = ...,
+        *,
+        by: str,
+    ) -> Curves: ...
     def curve(
         self,
         along: str | None = None,
@@ -311,7 +341,9 @@ class KernelResults(Ellipsoid):
         at: Mapping[str, Any] | None = None,
         derivative: bool = False,
         baseline: Mapping[str, Any] | None = None,
-    ) -> Curve:
+        *,
+        by: str | None = None,
+    ) -> Curve | Curves:
         """The mean, or its derivative, along one column while the others stay fixed.
 
         Parameters
@@ -319,7 +351,8 @@ class KernelResults(Ellipsoid):
         along : str, optional
             A raw column; needed if there are several.
         grid : array, optional
-            By default 100 points across its range.
+            By default 100 points across its range, evenly spaced in its logarithm if the formula
+            takes that.
         at : dict, optional
             Values for the other columns; by default their means, or their commonest levels. An
             offset is 0, so that with an exposure the curve is a rate.
@@ -327,24 +360,69 @@ class KernelResults(Ellipsoid):
             With respect to the input that the column makes, such as `np.log(x)`.
         baseline : dict, optional
             Values that replace some of `at`. The curve is then the difference from that one.
+        by : str, optional
+            A factor or an indicator of the model. Each level gets a curve over its own rows' range,
+            but for the baseline's level, whose difference is 0.
         """
-        grid = self._grid(along, grid)
-        column, title = str(grid.name), self.model.sample.label
-        rows = self._design.along(column, grid, at)
-        held = self._design.held(column, at)
-        functional: Functional = Values(rows)
         if derivative and baseline is not None:
             raise OptionError("Give a curve derivative= or baseline=, not both.")
+        if by is None:
+            return self._curve(self._slices.grid(along, grid), at, derivative, baseline)
+        along = self._design.numeric(along)[0]
+        given, found = dict(at if at is not None else {}), {}
+        for level in progress(data.levels(self.model, by), "curves"):
+            if baseline is None or dict(baseline) != {by: level}:
+                points = self._slices.grid(along, grid, within={by: level})
+                found[level] = self._curve(points, given | {by: level}, derivative, baseline)
+        return Curves(by, found)
+
+    def _curve(
+        self,
+        grid: pd.Index,
+        at: Mapping[str, Any] | None,
+        derivative: bool,
+        baseline: Mapping[str, Any] | None,
+    ) -> Curve:
+        column, mean = str(grid.name), self.model.sample.label
+        rows, held = self._design.along(column, grid, at), self._design.held(column, at)
+        functional: Functional
         if derivative:
             inputs = [t for t in self._design.terms if column in t.variables]
             term = next((t for t in inputs if t.name == column), inputs[0]).name
-            functional, title = Gradient(rows, along=term), f"d {title} / d {term}"
-        if baseline is not None:
+            functional = Gradient(rows, along=term)
+            scene = self._slices.of_change(f"d {mean} / d {term}", held)
+        elif baseline is not None:
             other = self._design.along(column, grid, held | dict(baseline))
-            changes = {k: f"{held[k]} less {v}" for k, v in dict(baseline).items() if k in held}
-            functional, title = Contrast(rows, other), f"difference in {title}"
-            held |= changes
-        return Curve(self._set_of(functional), title, self._fit_origin, grid, held)
+            functional = Contrast(rows, other)
+            scene = self._slices.of_change(f"difference in {mean}", self._slices.less(held, other))
+        else:
+            functional, scene = (
+                Values(rows),
+                self._slices.of_mean(column, held, () if at is None else at),
+            )
+        return Curve(self._set_of(functional), scene.quantity, self._fit_origin, grid, scene)
+
+    def surface(
+        self, x: str, y: str, grid: Any = None, at: Mapping[str, Any] | None = None
+    ) -> Curve:
+        """The mean over two numeric columns while the others stay fixed. Its plot has contours.
+
+        Parameters
+        ----------
+        x, y : str
+            Raw columns.
+        grid : table, optional
+            Points, in columns of those names; by default 30 by 30 across their ranges.
+        at : dict, optional
+            As in `curve`.
+        """
+        self._slices.require_two_numbers(x, y)
+        points = self._slices.mesh([x, y], grid)
+        values = points.to_frame(index=False)
+        rows = self._design.along(x, values[x], at).assign(**{y: values[y]})
+        held = {name: value for name, value in self._design.held(x, at).items() if name != y}
+        scene = Scene(self.model, self.model.sample.label, held, self._slices.remark)
+        return Curve(self._set_of(Values(rows)), scene.quantity, self._fit_origin, points, scene)
 
     def inverse(
         self,
@@ -373,7 +451,7 @@ class KernelResults(Ellipsoid):
             return np.asarray((low <= value) & (value <= high))
 
         level = self.level if alpha is None else 1 - read_alpha(alpha)
-        crossings, pieces = invert(np.linspace(*span, 400), above, accepted)
+        crossings, pieces = invert(np.linspace(*span, INVERSE_POINTS), above, accepted)
         if not crossings:
             pieces = left_open(pieces, *span)
         found = InverseSet(name, value, level, crossings, pieces, self._design.held(name, at))
@@ -381,14 +459,33 @@ class KernelResults(Ellipsoid):
         return DatedInverse.of(found, calendar) if calendar else found
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The fit and its bands for one input; otherwise a forest plot of the average slopes."""
+        """The fit over the data for one input; otherwise a forest plot of the average slopes."""
         variables = list(self._design.variables.values())
         if len(variables) > 1 or not variables[0].span or np.ptp(variables[0].span) == 0:
             return self.plot_intervals(ax)
-        curve = self.curve()
-        ax = curve.plot(ax)
-        plots.observations(ax, self.model.sample, str(curve.grid.name))
-        return ax
+        return self.curve().plot(ax)
+
+    def plot_curve(
+        self,
+        ax: Axes | None = None,
+        along: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        by: str | None = None,
+        label: str | None = None,
+        color: Any = None,
+        band: str | None = None,
+    ) -> Axes:
+        """Draw `curve(along, at=at, by=by)`, with the options of `Curve.plot`."""
+        curves = self.curve(along, at=at) if by is None else self.curve(along, at=at, by=by)
+        return curves.plot(ax, label=label, color=color, band=band)
+
+    def plotted(self) -> pd.DataFrame:
+        """The rows of the forest plot: as in the summary, without the levels of a large factor."""
+        table = super().plotted()
+        hidden, _ = term_report.left_out(self._design, self._rows_of_terms)
+        shown = [j for j in range(len(table)) if j not in hidden]
+        return table.iloc[shown] if shown else table
 
 
 def _rows_of_terms(sample: Sample) -> dict[str, list[int]]:

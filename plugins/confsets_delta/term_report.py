@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,21 @@ lazy from matplotlib.figure import Figure
 
 from confsets.core.design import Design
 from confsets.core.functional import Functional
-from confsets.data import syntax, tables
+from confsets.data import syntax
 from confsets.errors import OptionError, choice, listed
 from confsets.report.summary import show, show_pvalue
+from confsets.toolkit import Array, progress
 from confsets_delta.additive.fit import AdditiveFit
 from confsets_delta.additive.term_tests import JOINT
 from confsets_delta.family import KernelFit
 from confsets_delta.functionals.base import shown
 from confsets_delta.functionals.terms import CentredDependence, OwnCurve
-from confsets_delta.sets.curves import Curve
+from confsets_delta.sets.curves import Curve, Scene
+from confsets_delta.slices import AVERAGED, Slices
 from confsets_delta.terms.inputs import Inputs
+from confsets_delta.terms.structure import ModelTerm
+from confsets_figures import data
+lazy from confsets_figures.curves import share_legend
 
 __all__ = ["JOINT", "METHOD", "TermCurve", "drawn", "figure", "left_out", "printed"]
 
@@ -29,7 +35,11 @@ METHOD = (
 )
 # A factor with more levels gets no rows in a summary, and no panel in a figure.
 MOST_SHOWN_LEVELS = 12
-MESH_POINTS = 900
+# In inches.
+PANEL_WIDTH, PANEL_HEIGHT = 3.8, 3.0
+PANELS_A_ROW = 3
+# A term is computed at this many quantiles of its input, and interpolated at the other rows.
+RESIDUAL_NODES = 300
 
 
 def printed(terms: pd.DataFrame) -> pd.DataFrame:
@@ -78,32 +88,52 @@ class TermCurve:
         self.columns = known[self.name]
         inputs = [term for term in self.design.terms if term.columns[0] in self.columns]
         self.variables = list(dict.fromkeys(v for term in inputs for v in term.variables))
-
-    def mesh(self, given: Any) -> pd.MultiIndex:
-        """Points in several variables: those given, or a regular grid."""
-        if given is not None:
-            frame = tables.as_frame(given, "grid")
-            columns = [tables.column_of(frame, name) for name in self.variables]
-            return pd.MultiIndex.from_arrays(columns, names=self.variables)
-        count = max(int(MESH_POINTS ** (1 / len(self.variables))), 2)
-        variables = [self.design.variables[name] for name in self.variables]
-        axes = [
-            v.shown(np.linspace(*v.span, count)) if v.span else v.levels or () for v in variables
-        ]
-        return pd.MultiIndex.from_product(axes, names=self.variables)
+        self.term: ModelTerm | None = None
+        # In the automatic model's surface, an input has no part of the fit to itself.
+        self.entangled = True
+        if isinstance(fit, AdditiveFit):
+            self.term = next(term for term in fit.model_terms if term.name == self.name)
+            reading = fit.function.rows.reading(self.term.inputs)
+            self.entangled = fit.joint is not None and fit.joint in reading
 
     def at(self, grid: pd.Index) -> Functional:
         values = grid.to_frame(index=False)
         rows = self.design.along(self.variables[0], values[self.variables[0]]).assign(**values)
         names = [", ".join(map(shown, row)) for row in values.itertuples(index=False)]
-        fit = self.fit
-        if isinstance(fit, AdditiveFit):
-            term = next(term for term in fit.model_terms if term.name == self.name)
-            if fit.joint is None or fit.joint not in fit.function.rows.reading(term.inputs):
-                return OwnCurve(term, rows, names)
+        if self.term and not self.entangled:
+            return OwnCurve(self.term, rows, names)
         if len(self.variables) > 1:
             raise OptionError(f"The input {self.name!r} reads several columns; use res.curve.")
         return CentredDependence(self.columns, rows, names)
+
+    def scene(self, slices: Slices) -> Scene:
+        by = self.term.by if self.term else None
+        varying = by is not None and by.level is None
+        remark = AVERAGED if self.entangled and len(self.design.variables) > 1 else ""
+        return Scene(
+            slices.model,
+            self.name if self.name.startswith(("s(", "re(")) else f"effect of {self.name}",
+            remark=remark,
+            null=0.0,
+            period=slices.periods(self.variables[0]).get(self.name),
+            rows=self._own_rows,
+            residuals=None if varying else partial(self._partial_residuals, slices),
+        )
+
+    def _own_rows(self) -> Array:
+        """The rows that the term applies to: with `by=`, those of its level."""
+        X, by = self.fit.function.sample.X, self.term.by if self.term else None
+        if by is None or by.level is None:
+            return np.ones(len(X), dtype=bool)
+        return np.asarray(X[:, by.column] == by.level)
+
+    def _partial_residuals(self, slices: Slices, rows: Array) -> Array:
+        (name,) = self.variables
+        x = data.numbers(slices.model, name)[rows]
+        nodes = np.unique(np.quantile(x, np.linspace(0, 1, RESIDUAL_NODES), method="nearest"))
+        grid = pd.Index(self.design.variables[name].shown(nodes), name=name)
+        values = self.at(grid).linearise(self.fit.function).value
+        return np.asarray(np.interp(x, nodes, values) + slices.working_residuals(rows))
 
 
 def drawn(fit: KernelFit) -> list[str]:
@@ -124,16 +154,16 @@ def drawn(fit: KernelFit) -> list[str]:
     return found
 
 
-def figure(curves: Sequence[Curve]) -> Figure:
-    """A panel for each curve, three to a row."""
-    across = min(len(curves), 3)
+def figure(curves: Sequence[Curve], residuals: bool, color: Any) -> Figure:
+    """A panel for each curve, with one legend beneath them all."""
+    across = 2 if len(curves) == 4 else min(len(curves), PANELS_A_ROW)
     down = math.ceil(len(curves) / across)
-    size = 3.8 * across, 3.0 * down
-    found, axes = pyplot.subplots(down, across, figsize=size, squeeze=False, layout="constrained")
-    for curve, ax in zip(curves, axes.flat, strict=False):
-        curve.plot(ax)
-    for ax in axes.flat[len(curves) :]:
-        ax.remove()
-    for ax in [ax for ax in found.axes if ax.get_legend()][1:]:
-        ax.legend().remove()
+    found = pyplot.figure(figsize=(PANEL_WIDTH * across, PANEL_HEIGHT * down), layout="constrained")
+    # In a subfigure of its own, a panel's names, numbers or colour bar take no room from others.
+    panels = found.subfigures(down, across, squeeze=False)
+    for curve, panel in zip(progress(curves, "drawing"), panels.flat, strict=False):
+        curve.plot(
+            panel.subplots(), color=color, residuals=residuals and curve.has_residuals, legend=False
+        )
+    share_legend(found)
     return found

@@ -11,10 +11,12 @@ lazy from scipy.special import chdtri
 
 from confsets.errors import OptionError
 from confsets.report import plots
-from confsets.report.summary import percent
+from confsets.report.summary import percent, settings
 from confsets.toolkit import Array
+from confsets_figures.legend import legend_beneath
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.specification import Specification
+lazy from confsets_figures.curves import circle
 
 MOST_CURVES = 1500
 
@@ -35,8 +37,7 @@ def rank_map(
         ax.fill_between(
             axes[0], 0, rank_set.m, inside.tolist(), color=plots.SKY, alpha=0.3, label=label
         )
-        plots.legend(ax)
-        return ax
+        return _annotated(ax, grid)
     ax = plots.canvas(ax, *varied)
     mesh = ax.pcolormesh(*axes, ranks.T, rasterized=True, **_rank_colours(rank_set.m))
     ax.figure.colorbar(mesh, ax=ax, label="rank")
@@ -45,8 +46,15 @@ def rank_map(
         ax.plot([], [], color="black", linewidth=1.2, label=label)
     ax.autoscale(False)
     _wald_slice(rank_set, grid, varied, ax)
-    if ax.get_legend_handles_labels()[0]:
-        plots.legend(ax)
+    return _annotated(ax, grid)
+
+
+def _annotated(ax: Axes, grid: Mapping[str, Array]) -> Axes:
+    """Name the parameters that the grid holds fixed, and add a legend clear of the map."""
+    if held := {name: float(axis[0]) for name, axis in grid.items() if len(axis) == 1}:
+        plots.caption(ax, f"at {settings(held)}")
+    if handles := ax.get_legend_handles_labels()[0]:
+        legend_beneath(ax, handles)
     return ax
 
 
@@ -64,7 +72,7 @@ def _wald_slice(rank_set: RankSet, grid: Mapping[str, Array], varied: list[str],
     room = chdtri(len(names), 1 - rank_set.level) - np.sum((inverse @ gap) ** 2)
     if room > 0:
         half_axes = np.sqrt(room) * np.linalg.inv(np.linalg.qr(inverse[:, free], mode="r")).T
-        outline = estimate.finite[free] + move + plots.circle() @ half_axes
+        outline = estimate.finite[free] + move + circle() @ half_axes
         ax.plot(*outline.T, "--", color=plots.VERMILION, linewidth=1.2, label="Wald ellipse")
 
 
@@ -96,6 +104,8 @@ def candidate_curves(
     top = 1.0 if model.family.response_distribution.binary else curves.max(initial=0) or 1.0
     ax.set(xlim=span, ylim=(-0.02 * top, 1.02 * top))
     ax.figure.colorbar(lines, ax=ax, label="rank")
+    if held := model.sample.design.held(name):
+        plots.caption(ax, f"at {settings(held)}")
     return ax
 
 

@@ -12,16 +12,18 @@ lazy from matplotlib.axes import Axes
 from confsets.core import registry
 from confsets.data.parameters import FloatSeries, Vector, optional_alpha, read_values
 from confsets.errors import OptionError, choice
-from confsets.report import plots
+from confsets.report.forest import Estimand, forest
 from confsets.report.inverse import InverseSet
 from confsets.report.results import Origin, Results, sample_facts
 from confsets.report.summary import Summary, percent
 from confsets.toolkit import Array, number
+from confsets_figures import data
 from confsets_resampling.derived.derived_set import DerivedSet
 from confsets_resampling.derived.effects import average_effects
 from confsets_resampling.derived.transforms import transformed
 from confsets_resampling.diagnostics import MONTE_CARLO
 from confsets_resampling.estimation.conditional import ConditionalEstimate
+from confsets_resampling.families.base import IndexFamily
 from confsets_resampling.families.conditional import Conditional
 from confsets_resampling.inverse import InverseSets, inverse_set
 from confsets_resampling.prediction import ExactPrediction
@@ -29,6 +31,7 @@ from confsets_resampling.profile.firth import firth
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.scan import Scan
 from confsets_resampling.specification import Specification
+lazy from confsets_resampling import dose_response
 
 WORST = "worst plausible values of the other parameters"
 
@@ -85,7 +88,10 @@ class ExactResults(Results):
         kind = "conditional" if model.stratified else "binary" if binary else "count"
         title = f"Exact {kind} regression"
         origin = Origin(model.sample.nobs, labels.seed, facts, notes)
-        super().__init__(rank_set, title, origin, model.terms)
+        estimand = Estimand("coefficient", "term", null=0.0)
+        if not isinstance(model.family, IndexFamily):
+            estimand = Estimand()
+        super().__init__(rank_set, title, origin, model.terms, estimand)
 
     @property
     def firth_params(self) -> FloatSeries:
@@ -187,8 +193,11 @@ class ExactResults(Results):
         ratio = choice("kind", kind, ["difference", "ratio"]) == "ratio"
         effects = average_effects(self.model, column, ratio, by, subset)
         note = "Each effect is an average over these rows' own inputs."
-        note += " Its p-value is against 1." * ratio
-        return self._derived(DerivedSet(self._rank_set, effects, ratio), f"average {kind}", [note])
+        if ratio:
+            note += " Its p-value is against 1."
+        derived = DerivedSet(self._rank_set, effects, ratio)
+        estimand = Estimand.of_effect(kind, self.model.sample.label)
+        return self._derived(derived, f"average {kind}", note, estimand)
 
     def transform(self, func: Callable[[Any], Any]) -> Results:
         """Intervals and tests for a smooth function of the parameters, such as a relative potency.
@@ -200,16 +209,17 @@ class ExactResults(Results):
         """
         functions = transformed(func, self.model.exog_names, self._region)
         note = "Each p-value is against 0. For another value, such as a ratio of 1, use t_test."
-        return self._derived(DerivedSet(self._rank_set, functions, False), "transform", [note])
+        derived = DerivedSet(self._rank_set, functions, False)
+        return self._derived(derived, "transform", note, Estimand(rows="function"))
 
-    def _derived(self, derived: DerivedSet, title: str, notes: list[str]) -> Results:
+    def _derived(self, derived: DerivedSet, title: str, note: str, estimand: Estimand) -> Results:
         guarantee = (
             f"If the family is right, each interval covers with at least {percent(self.level)} at "
             f"any sample size, if a numerical search finds the {WORST}."
         )
         facts = [fact for fact in self.origin.facts if fact[0] not in ("Ranker", "Label sets")]
-        origin = replace(self.origin, facts=facts, notes=[*notes, guarantee])
-        return Results(derived, f"{self.title}: {title}", origin)
+        origin = replace(self.origin, facts=facts, notes=[note, guarantee])
+        return Results(derived, f"{self.title}: {title}", origin, estimand=estimand)
 
     @overload
     def inverse(
@@ -260,34 +270,53 @@ class ExactResults(Results):
         if by is None:
             return found(at)
         given = dict(at if at is not None else {})
-        return InverseSets(by, {level: found(given | {by: level}) for level in model.levels(by)})
+        levels = data.levels(model, by)
+        return InverseSets(by, {level: found(given | {by: level}) for level in levels})
 
     def summary(self) -> Summary:
         """The coefficient table, what it guarantees, and any trouble found."""
         summary, others = super().summary(), []
         if self._region.estimate.separation:
             summary.table.insert(1, "Firth", self.firth_params.to_numpy())
-        if self.model.family.log_odds:
-            others.append(self._ratios("odds ratio", None))
-        elif not self.model.family.response_distribution.binary:
-            others.append(self._ratios("rate ratio", None))
+        if self._ratio_name:
+            others.append(self._ratios(self._ratio_name, None))
         (error,) = (check for check in self._rank_set.checks if check.name == MONTE_CARLO)
         notes = list(summary.notes)
         notes.insert(len(self.origin.notes), error.meaning)
         return replace(summary, notes=notes, other_tables=others)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The rank map for a binary model with two parameters; otherwise a forest plot."""
-        model = self.model
-        binary = model.family.response_distribution.binary and not model.stratified
-        if len(model.exog_names) != 2 or not binary:
-            return self.plot_intervals(ax)
-        bounds = self._rank_set.bounds(None, True)
-        if not np.isfinite(bounds).all():
-            return self.plot_intervals(ax)
-        margins = 0.15 * np.ptp(bounds, axis=1, keepdims=True) * [-1, 1]
-        axes = [np.linspace(low, high, 120) for low, high in bounds + margins]
-        return self.scan(dict(zip(self.model.exog_names, axes, strict=True))).plot(ax)
+        """The figure for a report.
+
+        With one continuous input, that is `plot_curve`. Otherwise it is `plot_ratios` for a
+        model of log-odds or counts, and `plot_intervals` for any other.
+        """
+        if dose_response.suits(self.model):
+            return self.plot_curve(ax)
+        if self._ratio_name:
+            return self.plot_ratios(ax)
+        return self.plot_intervals(ax)
+
+    @property
+    def _ratio_name(self) -> str | None:
+        """What exp of a coefficient is, if it means anything."""
+        if self.model.family.log_odds:
+            return "odds ratio"
+        return None if self.model.family.response_distribution.binary else "rate ratio"
+
+    def plot_ratios(
+        self, ax: Axes | None = None, *, color: Any = None, numbers: bool = True
+    ) -> Axes:
+        """A forest plot of the odds ratios or rate ratios, on a logarithmic axis."""
+        if not (name := self._ratio_name):
+            raise OptionError("Ratios need family='logit' or 'poisson'. Use plot_intervals.")
+        table = self._ratios(name, None)
+        if list(table.index) == ["Intercept"]:  # then it is no ratio, but the odds or the rate
+            estimand = Estimand(name.removesuffix(" ratio"), "term", ratio=True)
+        else:
+            table = table.drop("Intercept", errors="ignore")
+            estimand = Estimand(name, "term", null=1.0, ratio=True)
+        return forest(ax, table, estimand, self.level, color, numbers)
 
     def plot_curve(
         self,
@@ -295,14 +324,28 @@ class ExactResults(Results):
         along: str | None = None,
         at: Mapping[str, Any] | None = None,
         offset: float | None = None,
+        *,
+        by: str | None = None,
+        label: str | None = None,
+        color: Any = None,
+        band: str | None = None,
     ) -> Axes:
-        """The mean along one column, with both bands. The arguments are as in `inverse`."""
-        design = self.model.sample.design
-        name, span = design.numeric(along)
-        x = np.linspace(*span, 25)
-        fitted = self.get_prediction(design.along(name, x, at), offset, self.model.unit_exposure)
-        ax = plots.canvas(ax, name, self.model.sample.label)
-        plots.observations(ax, self.model.sample, name)
-        pointwise, band = fitted.bounds(None, False), fitted.bounds(None, True)
-        band = np.sort(np.hstack([band, pointwise]))[:, [0, -1]]  # widened, it still holds
-        return plots.bands(ax, x, fitted.predicted_mean, pointwise, band, self.level)
+        """The mean along one column in its bands, with the observed proportions or rates.
+
+        The axis is logarithmic if the formula takes the column's logarithm. If the curve holds
+        another continuous column fixed, no rows are like it, and the data are a rug.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Curves that are drawn on one Axes get a colour and a legend entry each.
+        along, at, offset, by
+            As in `inverse`.
+        label, color : optional
+            The curve's name in the legend, and its matplotlib colour.
+        band : "pointwise", "simultaneous" or "both", optional
+            By default both for a lone curve, and pointwise for several.
+        """
+        predict = partial(self.get_prediction, offset=offset, exposure=self.model.unit_exposure)
+        picture = dose_response.DoseResponse(self.model, self._rank_set, predict, along, offset)
+        return picture.draw(ax, at, by, label, color, band)

@@ -39,7 +39,7 @@ lazy from confsets_delta.linearisation import Linearisation, Scale
 lazy from confsets_delta.model import KernelModel
 lazy from confsets_delta.options import FitOptions
 lazy from confsets_delta.results import KernelResults
-lazy from confsets_delta.sets.curves import Curve
+lazy from confsets_delta.sets.curves import Curve, Curves
 lazy from confsets_delta.sets.ellipsoid import Ellipsoid
 lazy from confsets_delta.sets.prediction import KernelPrediction
 lazy from confsets_kernels.combined import Product, Sum
@@ -68,6 +68,7 @@ __all__ = [
     "ConvergenceError",
     "CountFamily",
     "Curve",
+    "Curves",
     "DataError",
     "DegreesOfFreedom",
     "Distribution",

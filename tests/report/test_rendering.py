@@ -85,7 +85,7 @@ def test_plots_are_labelled_and_draw_no_mathematics(fits):
 
 
 def test_a_forest_plot_marks_an_open_side():
-    ax = cs.ExactModel([0, 0, 0, 1, 1, 1], np.arange(6)).fit(m=100, rng=0).plot()
+    ax = cs.ExactModel([0, 0, 0, 1, 1, 1], np.arange(6)).fit(m=100, rng=0).plot_intervals()
     arrows = {line.get_marker(): list(line.get_ydata()) for line in ax.lines}
     assert (arrows["<"], arrows[">"]) == ([0], [1])
 

@@ -11,11 +11,17 @@ lazy from matplotlib.axes import Axes
 from confsets.data.parameters import FloatSeries
 from confsets.errors import OptionError
 from confsets.report import plots
+from confsets.report.forest import Estimand
 from confsets.report.results import Origin, Results
 from confsets.report.summary import Summary, percent
 from confsets.toolkit import Array
 from confsets_delta.sets import quantiles
 from confsets_delta.sets.wald import WaldSet
+from confsets_figures.legend import legend
+lazy from confsets_figures.curves import circle
+
+# The step of a central difference is this share of a value's error, plus this share of its size.
+STEP_OF_ERROR, STEP_OF_SIZE = 1e-5, 1e-9
 
 
 class Ellipsoid(Results):
@@ -34,9 +40,10 @@ class Ellipsoid(Results):
         title: str,
         origin: Origin,
         terms: Mapping[str, list[int]] | None = None,
+        estimand: Estimand | None = None,
     ) -> None:
         facts = [*origin.facts, ("Level", percent(wald_set.level)), ("Seed", origin.seed)]
-        super().__init__(wald_set, title, replace(origin, facts=facts), terms)
+        super().__init__(wald_set, title, replace(origin, facts=facts), terms, estimand)
         self._wald_set, self._origin = wald_set, origin
 
     @property
@@ -84,7 +91,8 @@ class Ellipsoid(Results):
             values = list(result.values()) if isinstance(result, Mapping) else result
             return np.asarray(values, dtype=float).ravel()
 
-        steps = 1e-5 * self._wald_set.errors + 1e-9 * np.abs(centre) + 1e-300
+        steps = STEP_OF_ERROR * self._wald_set.errors + STEP_OF_SIZE * np.abs(centre)
+        steps += np.finfo(float).tiny
         jacobian = np.column_stack(
             [numbers(func(centre + step)) - numbers(func(centre - step)) for step in np.diag(steps)]
         ) / (2 * steps)
@@ -112,13 +120,22 @@ class Ellipsoid(Results):
             return self.plot_intervals(ax)
         ax = plots.canvas(ax, *self._wald_set.names)
         centre = self._wald_set.inference.estimate
-        spread, turn = np.linalg.eigh(self._wald_set.inference.covariance)
-        half_axes = self._wald_set.radius() * np.sqrt(np.maximum(spread, 0))[:, None] * turn.T
-        outline = self._wald_set.forward(centre + plots.circle() @ half_axes).T
+        eigenvalues, eigenvectors = np.linalg.eigh(self._wald_set.inference.covariance)
+        lengths = self._wald_set.radius() * np.sqrt(np.maximum(eigenvalues, 0))
+        half_axes = lengths[:, None] * eigenvectors.T
+        outline = self._wald_set.forward(centre + circle() @ half_axes).T
         ax.fill(*outline, color=plots.SKY, alpha=0.4, label=f"{percent(self.level)} set")
         for half, label in zip(half_axes, ["axes", None], strict=True):
             line = self._wald_set.forward(centre + np.linspace(-1, 1, 21)[:, None] * half)
             ax.plot(*line.T, color=plots.BLUE, linewidth=1, label=label)
         ax.plot(*self._wald_set.estimate, "o", color=plots.VERMILION, label="estimate")
-        plots.legend(ax)
+        legend(ax)
         return ax
+
+
+class Effects(Ellipsoid):
+    """Effects that are read one at a time, so that even two are drawn as a forest plot."""
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """A forest plot."""
+        return self.plot_intervals(ax)

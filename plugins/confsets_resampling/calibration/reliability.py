@@ -6,6 +6,7 @@ lazy from matplotlib.axes import Axes
 from confsets.report import plots
 from confsets.report.summary import percent
 from confsets.toolkit import Array
+from confsets_figures.legend import legend
 from confsets_resampling.engine.labels import Labels
 
 # The histogram's bins, and how far its tallest bar reaches from its baseline below the curve.
@@ -39,11 +40,12 @@ def plot(labels: Labels, prob: Array, top: int, ax: Axes | None) -> Axes:
     ax.plot([0, 1], [0, 1], color=plots.GREY, linewidth=0.8, linestyle=":")
     if np.ptp(prob) == 0:
         ax.vlines(x, low, high, color=plots.SKY, linewidth=6)
-    ax.plot(x, rate, color=plots.BLUE, marker="o" * bool(np.ptp(prob) == 0), label="observed")
+    marker = "o" if np.ptp(prob) == 0 else ""
+    ax.plot(x, rate, color=plots.BLUE, marker=marker, label="observed")
     if (off := np.abs(rate - x) > half).any():
         ax.plot(x[off], rate[off], ".", color=plots.VERMILION, label="outside the envelope")
     _histogram(ax, labels.y, prob)
-    plots.legend(ax)
+    legend(ax)
     return ax
 
 

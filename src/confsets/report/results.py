@@ -14,8 +14,8 @@ from confsets.core.sample import Sample
 from confsets.data.hypotheses import independent, read_hypotheses
 from confsets.data.parameters import FloatSeries, Vector, optional_alpha, read_values
 from confsets.errors import OptionError, choice
-from confsets.report import plots
-from confsets.report.summary import Summary, percent
+from confsets.report.forest import Estimand, forest
+from confsets.report.summary import Summary, counted
 from confsets.report.tests import Tests
 from confsets.toolkit import Array
 
@@ -36,7 +36,7 @@ def sample_facts(sample: Sample) -> list[tuple[str, object]]:
     """What every summary says of the data."""
     facts: list[tuple[str, object]] = [("Response", sample.response), ("Observations", sample.nobs)]
     if sample.dropped:
-        facts.append(("Missing", f"{sample.dropped} row{'s' * (sample.dropped > 1)} dropped"))
+        facts.append(("Missing", f"{counted(sample.dropped, 'row')} dropped"))
     return facts
 
 
@@ -51,11 +51,6 @@ class Results:
         The observations used.
     seed : int
         Pass it as `rng` to get the same results again.
-
-    Examples
-    --------
-    >>> isinstance(exact_fit, cs.Results) and isinstance(kernel_fit, cs.Results)
-    True
     """
 
     def __init__(
@@ -64,8 +59,10 @@ class Results:
         title: str,
         origin: Origin,
         terms: Mapping[str, list[int]] | None = None,
+        estimand: Estimand | None = None,
     ) -> None:
         self._set, self._terms = confidence_set, terms
+        self._estimand = estimand or Estimand()
         self.title, self.origin = title, origin
         self.level, self.nobs, self.seed = confidence_set.level, origin.nobs, origin.seed
 
@@ -136,10 +133,8 @@ class Results:
             interval, with the whole of alpha on that side.
         """
         matrix, targets, labels = read_hypotheses(hypotheses, self._set.names)
-        side, alpha = (
-            ALTERNATIVES[choice("alternative", alternative, ALTERNATIVES)],
-            optional_alpha(alpha),
-        )
+        side = ALTERNATIVES[choice("alternative", alternative, ALTERNATIVES)]
+        alpha = optional_alpha(alpha)
         level = self.level if alpha is None else 1 - alpha
         if side and level <= 0.5:
             raise OptionError("A one-sided test needs an alpha below 0.5.")
@@ -166,10 +161,9 @@ class Results:
     def wald_test_terms(self) -> Tests:
         """Test each term against zero, a factor's levels jointly, by this result's own method."""
         unit, single = np.eye(len(self._set.names)), self._set.pvalues()
+        terms = self._terms or {name: [j] for j, name in enumerate(self._set.names)}
         rows = {}
-        for term, js in (
-            self._terms or {name: [j] for j, name in enumerate(self._set.names)}
-        ).items():
+        for term, js in terms.items():
             zeros = np.zeros(len(js))
             pvalue = single[js[0]] if len(js) == 1 else self._set.test_jointly(unit[js], zeros)
             rows[term] = len(js), pvalue
@@ -201,17 +195,22 @@ class Results:
         return Summary(self.title, self.origin.facts, table, notes, self._set.least_pvalue)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the natural picture of the results."""
+        """Draw the figure that suits these results, and return its Axes."""
         return self.plot_intervals(ax)
 
-    def plot_intervals(self, ax: Axes | None = None) -> Axes:
-        """A forest plot of the intervals."""
+    def plot_intervals(
+        self, ax: Axes | None = None, *, color: Any = None, numbers: bool = True
+    ) -> Axes:
+        """A forest plot of the intervals, with their `numbers`. Ratios get a logarithmic axis."""
+        return forest(ax, self.plotted(), self._estimand, self.level, color, numbers)
+
+    def plotted(self) -> pd.DataFrame:
+        """The rows of the forest plot: `estimate`, `lower` and `upper`."""
+        table = self.conf_int()
+        table.insert(0, "estimate", self._set.estimate)
         # On the scale of an intercept, the slopes' intervals would be dots.
-        slopes = [name for name in self._set.names if name != "Intercept"]
-        names = slopes if len(slopes) > 1 else list(self._set.names)
-        label = f"estimate and {percent(self.level)} interval"
-        return plots.forest(ax, self.params[names], self.conf_int().loc[names].to_numpy(), label)
+        return table.drop("Intercept", errors="ignore") if len(table) > 2 else table
 
     def __repr__(self) -> str:
-        count = len(self._set.names)
-        return f"<{type(self).__name__}: {count} parameter{'s' * (count > 1)}; see .summary()>"
+        size = counted(len(self._set.names), "parameter")
+        return f"<{type(self).__name__}: {size}; see .summary()>"

@@ -44,8 +44,19 @@ def show_pvalue(value: float, least: float) -> str:
 
 def settings(held: Mapping[str, object]) -> str:
     """Such as "sex = F, age = 40"."""
-    whole = {k: int(v) for k, v in held.items() if isinstance(v, float) and v.is_integer()}
-    return ", ".join(f"{name} = {show(whole.get(name, value))}" for name, value in held.items())
+    return ", ".join(f"{name} = {setting(value)}" for name, value in held.items())
+
+
+def setting(value: object) -> str:
+    """A held value: a whole number without its zeros, and a date without its midnight."""
+    if isinstance(value, pd.Timestamp):
+        return str(value.floor("s")).removesuffix(" 00:00:00")
+    return show(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "2 rows"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def percent(level: float) -> str:

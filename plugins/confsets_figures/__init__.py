@@ -1,0 +1,1 @@
+"""The figures that both models draw: curves with their bands and data, and surfaces."""
