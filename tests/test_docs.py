@@ -1,4 +1,7 @@
-"""Every Python block of the manual, every docstring example and every example script runs."""
+"""The README's code, every docstring example and every example script runs.
+
+`tox -e docs` runs the other pages, as it builds the site.
+"""
 
 import doctest
 import inspect
@@ -14,16 +17,18 @@ import confsets_delta
 from confsets.core import registry
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
 PUBLIC = {name: getattr(cs, name) for name in cs.__all__} | {
     name: getattr(confsets_delta, name) for name in confsets_delta.__all__
 }
 PUBLIC |= {name: getattr(cs.testing, name) for name in cs.testing.__all__}
-DOCUMENTED = {
-    name: thing
+EXAMPLES = [
+    example
     for name, thing in PUBLIC.items()
-    if inspect.isfunction(thing) or (inspect.isclass(thing) and not issubclass(thing, Exception))
-}
+    if inspect.isfunction(thing) or inspect.isclass(thing)
+    for example in doctest.DocTestFinder().find(thing, name, globs={})
+    if example.examples
+]
 
 
 @pytest.fixture(autouse=True)
@@ -33,33 +38,40 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_table", lambda: table)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_code_runs_and_its_links_lead_somewhere(page):
-    text, scope = page.read_text(encoding="utf-8"), {"__name__": "manual"}
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(compile(block, page.name, "exec"), scope)
-    prose = re.sub(r"```.*?```|`[^`]*`", "", text, flags=re.DOTALL)
-    for target in re.findall(r"\]\(([^)#]+)", prose):
-        assert (page.parent / target).exists(), target
+def test_the_readmes_code_runs_and_its_links_lead_somewhere():
+    text = README.read_text(encoding="utf-8")
+    (block,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    exec(compile(block, README.name, "exec"), {"__name__": "manual"})
+    targets = re.findall(r"\]\(([^)#]+)", text)
+    assert targets and not [target for target in targets if not (ROOT / target).exists()]
 
 
-@pytest.fixture(scope="module")
-def examples_scope():
-    """The names that docstring examples take for granted, as docs/api.md defines them."""
-    scope = {}
-    exec(
-        re.search(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text("utf-8"), re.S)[1], scope
-    )
-    return scope
-
-
-@pytest.mark.parametrize("name", DOCUMENTED)
-def test_a_public_names_example_holds(name, examples_scope):
-    parser, runner = doctest.DocTestParser(), doctest.DocTestRunner()
-    outcome = runner.run(
-        parser.get_doctest(PUBLIC[name].__doc__, dict(examples_scope), name, None, 0)
-    )
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+def test_an_example_runs_when_pasted(example):
+    outcome = doctest.DocTestRunner().run(example)
     assert outcome.attempted and not outcome.failed
+
+
+def test_the_recipe_for_krls_gives_its_slopes_and_first_differences():
+    text, scope = (ROOT / "docs/migrating.md").read_text("utf-8"), {}
+    exec(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[-1], scope)
+    X, y, sigma = scope["X"], scope["y"], scope["sigma"]
+    Z = ((X - X.mean()) / X.std()).to_numpy()
+
+    def gram(rows):
+        return np.exp(-((rows[:, None] - Z) ** 2).sum(axis=2) / sigma)
+
+    weights = np.linalg.solve(gram(Z) + scope["krls_lambda"] * np.eye(len(Z)), y - y.mean())
+    slope = (-2 / sigma * (Z[:, :1] - Z[:, 0]) * gram(Z) @ weights).mean() / X.iloc[:, 0].std()
+    low, high = (np.column_stack([Z[:, 0], np.full(len(Z), end)]) for end in np.unique(Z[:, 1]))
+    difference = ((gram(high) - gram(low)) @ weights).mean()
+    np.testing.assert_allclose(scope["effects"], [slope, difference], rtol=1e-4)
+
+
+def test_the_site_has_a_page_for_every_public_class_and_function():
+    text = (ROOT / "docs/reference.rst").read_text("utf-8")
+    listed = set(re.findall(r"^   (?:testing\.)?(\w+)$", text, re.MULTILINE))
+    assert set(PUBLIC) - listed == {"hookimpl", "testing", "toolkit"}
 
 
 def test_the_reference_lists_every_public_and_registered_name():
@@ -74,7 +86,7 @@ def test_the_quickstart_prints_the_readmes_summary_and_saves_a_picture(capsys):
     assert "Exact binary regression" in printed and "Kernel regression" in printed
     assert Path("quickstart.png").stat().st_size > 10_000
     rows = re.findall(
-        r"^(?:Intercept|GPA|TUCE|PSI) +(\S+) +(\S+) +(\S+)", PAGES[0].read_text("utf-8"), re.M
+        r"^(?:Intercept|GPA|TUCE|PSI) +(\S+) +(\S+) +(\S+)", README.read_text("utf-8"), re.M
     )[:4]  # the odds ratios follow
     table = np.column_stack([found["exact"].params, found["exact"].conf_int()])
     assert (abs(np.array(rows, dtype=float) - table) < 0.02 * np.ptp(table, axis=1)[:, None]).all()

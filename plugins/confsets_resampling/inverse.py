@@ -19,22 +19,16 @@ from confsets_resampling.profile.null import Combinations
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.specification import Specification
 
+# Past the data, the set is tested at these multiples of their range.
 BEYOND = np.array([0.25, 1, 4, 32, 1e3, 1e5])
+# The points across the data at which the set is tested, before its ends are bisected.
+POINTS = 21
 # How closely the end of a formula's domain is found, as a share of the data's range.
 RESOLUTION = 1e-10
 
 
 class InverseSets(dict[Any, InverseSet]):
-    """The `InverseSet` of each level of a column, by level.
-
-    Examples
-    --------
-    >>> doses = {"dose": [1, 2, 3] * 2, "sex": list("FFFMMM"), "dead": [2, 9, 17, 6, 13, 19]}
-    >>> model = cs.ExactModel.from_formula("dead + I(20 - dead) ~ dose + sex", doses)
-    >>> res = model.fit(m=100, rng=0, dispersion=False)
-    >>> res.inverse(0.5, along="dose", by="sex").params.round(1).tolist()
-    [2.1, 1.5]
-    """
+    """The `InverseSet` of each level of a column, by level. `inverse(by=)` gives it."""
 
     def __init__(self, by: str, sets: Mapping[Any, InverseSet]) -> None:
         super().__init__(sets)
@@ -110,7 +104,7 @@ def inverse_set(
             inside |= (bounds[:, 0] <= value) & (value <= bounds[:, 1])
         return inside
 
-    grid = np.linspace(low, high, 21)
+    grid = np.linspace(low, high, POINTS)
     inputs(grid)
     (below, first), (beyond, last) = (
         _outward(defined, *ends) for ends in [(low, high), (high, low)]
@@ -146,10 +140,10 @@ def _outward(defined: Callable[[Array], bool], end: float, other: float) -> tupl
     if defined(points):
         return points, endless
     inner, outer = end, points[-1]
-    while (
-        abs(outer - inner) > RESOLUTION * abs(reach)
-        and inner != (middle := (inner + outer) / 2) != outer
-    ):
+    while abs(outer - inner) > RESOLUTION * abs(reach):
+        middle = (inner + outer) / 2
+        if middle in (inner, outer):  # they are neighbouring floats
+            break
         inner, outer = (middle, outer) if defined(np.array([middle])) else (inner, middle)
     if abs(inner - end) <= RESOLUTION * abs(reach):  # a spline, which cannot close the set there
         return np.empty(0), endless

@@ -109,8 +109,12 @@ class ExactPrediction(Prediction):
 
     Examples
     --------
-    >>> exact_fit.get_prediction({"dose": [0.0, 2.0, 4.0]}).decisions()["certain"].tolist()
-    [True, False, True]
+    >>> import confsets as cs
+    >>> assay = {"dose": [1, 2, 3], "dead": [1, 5, 9], "alive": [9, 5, 1]}
+    >>> res = cs.ExactModel.from_formula("dead + alive ~ dose", assay).fit(m=100, rng=0)
+    >>> res.get_prediction({"dose": [2]}).conf_int().round(1)
+       lower  upper
+    0    0.3    0.7
     """
 
     def __init__(self, rank_set: RankSet, X: Array, offset: Array, index: pd.Index) -> None:

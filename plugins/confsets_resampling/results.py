@@ -59,8 +59,13 @@ class ExactResults(Results):
 
     Examples
     --------
-    >>> exact_fit.level, exact_fit.contains({"dose": 1.0, "Intercept": -2.0})
-    (0.95, True)
+    >>> import confsets as cs
+    >>> assay = {"dose": [1, 2, 3], "dead": [1, 5, 9], "alive": [9, 5, 1]}
+    >>> res = cs.ExactModel.from_formula("dead + alive ~ dose", assay).fit(m=100, rng=0)
+    >>> res.params.round(2).to_dict()
+    {'Intercept': -4.39, 'dose': 2.2}
+    >>> res.contains({"Intercept": 0, "dose": 0})
+    False
     """
 
     def __init__(self, model: Specification, rank_set: RankSet) -> None:

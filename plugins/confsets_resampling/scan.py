@@ -41,8 +41,11 @@ class Scan:
 
     Examples
     --------
-    >>> exact_fit.scan({"Intercept": np.linspace(-4, 0, 5), "dose": [0.5, 1.0]}).ranks.shape
-    (5, 2)
+    >>> import confsets as cs
+    >>> assay = {"dose": [1, 2, 3], "dead": [1, 5, 9], "alive": [9, 5, 1]}
+    >>> res = cs.ExactModel.from_formula("dead + alive ~ dose", assay).fit(m=100, rng=0)
+    >>> res.scan({"Intercept": -4.4, "dose": [0, 2.2, 4]}).inside
+    array([[False,  True, False]])
     """
 
     def __init__(

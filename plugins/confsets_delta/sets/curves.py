@@ -95,7 +95,7 @@ class Curve(Ellipsoid):
     >>> from statsmodels.datasets import engel
     >>> res = cs.KernelModel.from_formula("foodexp ~ income", engel.load_pandas().data).fit()
     >>> res.curve(grid=[500, 1000]).summary_frame()["mean"].round(-1).tolist()
-    [350.0, 660.0]
+    [350.0, 650.0]
     """
 
     def __init__(

@@ -29,8 +29,11 @@ class Ellipsoid(Results):
 
     Examples
     --------
-    >>> values = kernel_fit.conf_set("values", at=[1.0, 2.0])
-    >>> values.contains(np.sin([1.0, 2.0])), values.contains([0.0, 0.0])
+    >>> import confsets as cs
+    >>> from statsmodels.datasets import engel
+    >>> res = cs.KernelModel.from_formula("foodexp ~ income", engel.load_pandas().data).fit()
+    >>> slopes = res.conf_set("gradient", at=[600, 1500])
+    >>> slopes.contains([0.6, 0.5]), slopes.contains([0.0, 0.0])
     (True, False)
     """
 

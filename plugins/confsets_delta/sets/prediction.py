@@ -23,10 +23,19 @@ from confsets_delta.sets.wald import WaldSet
 class KernelPrediction(Prediction):
     """A kernel fit's mean at new inputs; see `Prediction`.
 
+    Attributes
+    ----------
+    predicted_mean, se_mean : (q,) array
+        The fitted mean, and its standard error.
+
     Examples
     --------
-    >>> kernel_fit.get_prediction([1.0, 2.0]).se_mean.shape
-    (2,)
+    >>> import confsets as cs
+    >>> from statsmodels.datasets import engel
+    >>> res = cs.KernelModel.from_formula("foodexp ~ income", engel.load_pandas().data).fit()
+    >>> res.get_prediction({"income": [1000]}).conf_int().round(-1)
+       lower  upper
+    0  630.0  670.0
     """
 
     def __init__(

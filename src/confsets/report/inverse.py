@@ -13,6 +13,9 @@ from confsets.report.summary import Summary, percent, settings, show
 from confsets.toolkit import Array, progress
 
 Pieces = tuple[tuple[float, float], ...]
+# Halvings of the grid's step. A crossing is cheap, and is found to rounding; each step towards a
+# bound costs a test, and these leave it within 1/4,000 of the step.
+CROSSING_STEPS, BOUND_STEPS = 44, 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,9 +33,12 @@ class InverseSet:
 
     Examples
     --------
-    >>> ed50 = exact_fit.inverse(0.5, along="dose")
-    >>> ed50.lower < ed50.estimate < ed50.upper
-    True
+    >>> import confsets as cs
+    >>> from statsmodels.datasets import engel
+    >>> res = cs.KernelModel.from_formula("foodexp ~ income", engel.load_pandas().data).fit()
+    >>> res.inverse(500).conf_int().round(-2)  # the income at which food costs 500
+            lower  upper
+    income  700.0  800.0
     """
 
     along: str
@@ -103,12 +109,15 @@ def invert(
 
     A piece that reaches an end of the grid is taken to run on to `ends`.
     """
-    crossings = _edges(grid, above(grid), above, steps=44)
+    crossings = _edges(grid, above(grid), above, CROSSING_STEPS)
     # A set narrower than the grid's step still holds its crossing.
     grid = np.union1d(grid, crossings)
     inside = accepted(grid)
-    edges = _edges(grid, inside, accepted, steps=12, toward_false=True)
-    edges = [ends[0]] * bool(inside[0]) + edges + [ends[1]] * bool(inside[-1])
+    edges = _edges(grid, inside, accepted, BOUND_STEPS, toward_false=True)
+    if inside[0]:
+        edges.insert(0, ends[0])
+    if inside[-1]:
+        edges.append(ends[1])
     return tuple(crossings), tuple(pairwise(edges))[::2]
 
 

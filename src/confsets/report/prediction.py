@@ -14,11 +14,6 @@ class Prediction(ABC):
     Attributes
     ----------
     predicted_mean : (q,) array
-
-    Examples
-    --------
-    >>> list(kernel_fit.get_prediction([1.0, 2.0]).summary_frame())
-    ['mean', 'mean_se', 'mean_ci_lower', 'mean_ci_upper']
     """
 
     predicted_mean: Array

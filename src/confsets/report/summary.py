@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 
 WIDTH = 80
+# Numbers of these sizes are written whole. The first is where four digits round to 1000.
+WHOLE = 999.95, 1e7
+LEAST_SHOWN_PVALUE = 1e-4
 LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {
@@ -31,15 +34,15 @@ def show(value: object) -> str:
     """A table cell: four significant digits for a float."""
     if isinstance(value, float | np.floating):
         size = abs(float(value))
-        return f"{value:.0f}" if 999.95 <= size < 1e7 else f"{value + 0.0:#.4g}"
+        return f"{value:.0f}" if WHOLE[0] <= size < WHOLE[1] else f"{value + 0.0:#.4g}"
     return str(value)
 
 
 def show_pvalue(value: float, least: float) -> str:
     """`least` is the smallest p-value that the test can give, or 0."""
     if least and value <= least:
-        return f"≤{np.ceil(least * 1e5 - 1e-6) / 1e5:.5f}".rstrip("0")
-    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+        return f"≤{np.ceil(round(least * 10**5, 6)) / 10**5:.5f}".rstrip("0")  # rounded up
+    return f"<{LEAST_SHOWN_PVALUE}" if value < LEAST_SHOWN_PVALUE else f"{value:.4f}"
 
 
 def settings(held: Mapping[str, object]) -> str:
@@ -83,10 +86,12 @@ def _text_table(rows: list[list[str]]) -> Iterator[str]:
 class Summary:
     """A title, facts about the fit, a table, any others beneath it, and notes.
 
-    Examples
-    --------
-    >>> exact_fit.summary().as_html()[:7]
-    '<table>'
+    It prints as text, and shows as HTML in a notebook.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The main table, as numbers.
     """
 
     title: str

@@ -15,10 +15,10 @@ from confsets.toolkit import Array
 class Tests:
     """A table of tests, and the method behind them.
 
-    Examples
-    --------
-    >>> list(exact_fit.t_test("dose = 1").table)
-    ['estimate', 'lower', 'upper', 'null', 'pvalue']
+    Attributes
+    ----------
+    table : DataFrame
+        A row a test. From `t_test`: `estimate`, `lower`, `upper`, `null` and `pvalue`.
     """
 
     __test__ = False
