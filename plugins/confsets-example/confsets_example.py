@@ -10,7 +10,14 @@ from confsets.toolkit import Array
 
 
 class Cusum(cs.Ranker):
-    """The largest running sum of residuals, from either end of any input."""
+    r"""The largest cumulative sum of residuals, from either end of any input.
+
+    .. math:: \max_{j, t} \, \max(|S_{jt}|, |S_{jn} - S_{jt}|), \qquad
+        S_{jt} = \sum_{i \le t} (y_{\pi_j(i)} - p_{\pi_j(i)})
+
+    Here y is a row of `labels`, p is `candidate.prob`, and πⱼ is `orders[j]`, which sorts the n
+    rows by input j.
+    """
 
     orders: Array
 
@@ -25,8 +32,8 @@ class Cusum(cs.Ranker):
         residuals = labels - candidate.prob
         largest = np.zeros(len(labels))
         for order in self.orders:
-            running = residuals[:, order].cumsum(axis=1)
-            for sums in (running, running[:, -1:] - running):
+            cumulative = residuals[:, order].cumsum(axis=1)
+            for sums in (cumulative, cumulative[:, -1:] - cumulative):
                 largest = np.maximum(largest, np.abs(sums).max(axis=1))
         return largest
 

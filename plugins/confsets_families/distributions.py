@@ -1,4 +1,4 @@
-"""Laws of a response, given its mean μ."""
+"""Distributions of a response, given its mean μ. Each `log_density` omits terms in y alone."""
 
 import numpy as np
 lazy from scipy.special import ndtri
@@ -8,14 +8,17 @@ from confsets.core.family import Distribution
 from confsets.toolkit import Array, compiled, read_only
 from confsets_families import links
 
-# Keeps the logarithm of an impossible outcome finite, so that searches can still compare.
+# Numerical: keeps the logarithm of an impossible outcome finite, so searches can still compare.
 TINY = 1e-300
-# A count lies further from its mean than so many standard deviations, and so many events more,
-# less often than a uniform can tell.
-DEVIATIONS, EVENTS = 9, 40
-# Past the first mean, an expansion gives a Poisson count's probabilities to seven decimals. Past
-# the second, a float no longer holds every count.
-LARGE_MEAN, LARGEST_MEAN = 1e6, 1e15
+# Derived: a count lies further from its mean than DEVIATIONS standard deviations plus EVENTS with
+# a probability below 2⁻⁵³, which is the spacing of the uniforms.
+DEVIATIONS = 9
+EVENTS = 40
+# Derived: the Cornish-Fisher expansion errs by a multiple of 1/μ, so past this mean it gives a
+# Poisson count's probabilities to seven decimals.
+LARGE_MEAN = 1e6
+# Derived: below 2⁵³, past which a float no longer holds every count.
+LARGEST_MEAN = 1e15
 
 
 def softplus(u: Array) -> Array:
@@ -24,7 +27,13 @@ def softplus(u: Array) -> Array:
 
 
 class Bernoulli(Distribution):
-    """1 with probability μ, and otherwise 0."""
+    r"""The Bernoulli distribution: 1 with probability μ, and otherwise 0.
+
+    .. math:: p(y \mid \mu) = \mu^y (1 - \mu)^{1 - y}, \qquad V(\mu) = \mu (1 - \mu)
+
+    At the log-odds η, :math:`\log p = y \eta - \log(1 + e^\eta)`.
+    A uniform U draws 1 if U < μ. A total of several trials is binomial.
+    """
 
     canonical_link = links.Logit()
     binary = True
@@ -35,7 +44,8 @@ class Bernoulli(Distribution):
     def totals(self, rng: np.random.Generator, mean: Array, trials: Array) -> Array:
         events = rng.random(mean.shape)
         np.less(events, mean, out=events)
-        if (several := np.flatnonzero(trials > 1)).size:
+        several = np.flatnonzero(trials > 1)
+        if several.size:
             events[:, several] = rng.binomial(trials[several].astype(int), mean[:, several])
         return events
 
@@ -50,17 +60,28 @@ class Bernoulli(Distribution):
 
 
 class Poisson(Distribution):
-    """p(y) = μʸ exp(-μ) / y!."""
+    r"""The Poisson distribution.
+
+    .. math:: p(y \mid \mu) = \frac{\mu^y e^{-\mu}}{y!}, \qquad V(\mu) = \mu
+
+    A uniform U draws its quantile. Past `LARGE_MEAN` that is the nearest whole number to the
+    Cornish-Fisher expansion
+
+    .. math:: \mu + \sqrt{\mu} \, z + (z^2 - 1) / 6, \qquad z = \Phi^{-1}(U)
+    """
 
     canonical_link = links.Log()
     counts = True
 
     def draw(self, uniforms: Array, mean: Array) -> Array:
-        uniforms, mean = np.broadcast_arrays(uniforms, mean) if mean.ndim > 1 else (uniforms, mean)
+        if mean.ndim > 1:
+            uniforms, mean = np.broadcast_arrays(uniforms, mean)
         columns = read_only(uniforms).reshape(-1, mean.size)
-        counts, mean = np.empty(columns.shape), np.ravel(mean)
+        mean = np.ravel(mean)
+        counts = np.empty(columns.shape)
         _poisson_quantiles(columns, read_only(mean), counts)
-        if (large := mean > LARGE_MEAN).any():  # Cornish and Fisher's expansion
+        large = mean > LARGE_MEAN
+        if large.any():
             z = ndtri(columns[:, large].clip(TINY))
             counts[:, large] = np.round(mean[large] + np.sqrt(mean[large]) * z + (z * z - 1) / 6)
         return np.asarray(counts.reshape(uniforms.shape))
@@ -80,32 +101,52 @@ class Poisson(Distribution):
 
 @compiled
 def _poisson_quantiles(uniforms: Array, mean: Array, counts: Array) -> None:
-    """By summing the masses outwards from the mode. Large means are left out."""
+    r"""Fill `counts` with the quantiles at `uniforms`, in a column for each mean.
+
+    The probabilities are found up to a factor, outwards from the mode, by
+
+    .. math:: p(y + 1) = p(y) \, \mu / (y + 1)
+
+    A column whose mean is past `LARGE_MEAN` is left for the caller to fill.
+    """
     for i in range(len(mean)):
         mu = mean[i] if mean[i] <= LARGE_MEAN else 0.0
-        mode, reach = int(mu), int(DEVIATIONS * np.sqrt(mu)) + EVENTS
-        low = max(mode - reach, 0)
-        masses = np.ones(mode + reach - low + 1)
-        for y in range(mode, mode + reach):
-            masses[y + 1 - low] = masses[y - low] * mu / (y + 1)
+        mode = int(mu)
+        half_width = int(DEVIATIONS * np.sqrt(mu)) + EVENTS
+        low = max(mode - half_width, 0)
+        pmf = np.ones(mode + half_width - low + 1)
+        for y in range(mode, mode + half_width):
+            pmf[y + 1 - low] = pmf[y - low] * mu / (y + 1)
         for y in range(mode, low, -1):
-            masses[y - 1 - low] = masses[y - low] * y / mu
-        sums = np.cumsum(masses)
+            pmf[y - 1 - low] = pmf[y - low] * y / mu
+        cdf = np.cumsum(pmf)
         for g in range(len(uniforms)):
-            counts[g, i] = low + np.searchsorted(sums, uniforms[g, i] * sums[-1], side="right")
+            counts[g, i] = low + np.searchsorted(cdf, uniforms[g, i] * cdf[-1], side="right")
 
 
 class NegativeBinomial(Distribution):
-    """Poisson counts whose rates vary by a gamma law, so that the variance is μ + αμ²."""
+    r"""The negative binomial distribution: a Poisson count whose mean is gamma distributed.
+
+    .. math:: p(y \mid \mu) = \frac{\Gamma(y + 1 / \alpha)}{\Gamma(1 / \alpha) \, y!}
+        \left( \frac{\alpha \mu}{1 + \alpha \mu} \right)^y (1 + \alpha \mu)^{-1 / \alpha}
+
+    .. math:: V(\mu) = \mu + \alpha \mu^2
+
+    Parameters
+    ----------
+    alpha : float
+        The dispersion α, above 0: the squared coefficient of variation of the gamma distribution.
+    """
 
     counts = True
 
     def __init__(self, alpha: float) -> None:
-        self.alpha, self.canonical_link = alpha, links.LogShare(alpha)
+        self.alpha = alpha
+        self.canonical_link = links.LogShare(alpha)
 
     def draw(self, uniforms: Array, mean: Array) -> Array:
-        chance = 1 / (1 + self.alpha * mean)
-        return np.asarray(nbinom.ppf(uniforms, 1 / self.alpha, chance).clip(0))
+        success_prob = 1 / (1 + self.alpha * mean)
+        return np.asarray(nbinom.ppf(uniforms, 1 / self.alpha, success_prob).clip(0))
 
     def totals(self, rng: np.random.Generator, mean: Array, trials: Array) -> Array:
         rates = rng.gamma(trials / self.alpha, self.alpha * mean)
@@ -120,7 +161,10 @@ class NegativeBinomial(Distribution):
 
 
 class Normal(Distribution):
-    """N(μ, 1)."""
+    r"""The normal distribution with unit variance.
+
+    .. math:: p(y \mid \mu) = \frac{e^{-(y - \mu)^2 / 2}}{\sqrt{2 \pi}}, \qquad V(\mu) = 1
+    """
 
     canonical_link = links.Identity()
 

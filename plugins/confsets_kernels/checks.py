@@ -6,6 +6,13 @@ from confsets.conformance import checking, require, require_close, require_deriv
 from confsets.core.kernel import Kernel
 from confsets.toolkit import Array
 
+# Standard deviations of the trial inputs, in bandwidths, and how many rows each trial has. A
+# judgement: a kernel may be indefinite only on close points, or only on distant ones.
+INPUT_SCALES = (0.3, 1.0, 2.0)
+TRIAL_ROWS = 80
+# Numerical tolerance: how far below 0 rounding may put an eigenvalue, relative to the largest.
+EIGENVALUE_TOLERANCE = 1e-9
+
 
 def check_kernel(kernel: Kernel, inputs: int | None = None) -> None:
     """Check a kernel's shape, symmetry, definiteness and gradient, and that it reaches a worker.
@@ -13,19 +20,33 @@ def check_kernel(kernel: Kernel, inputs: int | None = None) -> None:
     Parameters
     ----------
     kernel : Kernel
+        An instance of the kernel to check.
     inputs : int, optional
         The number of input columns to try; by default 1 and 3, or that of its bandwidths.
 
+    Raises
+    ------
+    AssertionError
+        If the kernel fails a check. The message says which.
+
     Examples
     --------
+    >>> import confsets as cs
     >>> cs.testing.check_kernel(cs.kernel("matern52") * cs.kernel("linear"))
     """
     with checking(kernel, Kernel):
         rng = np.random.default_rng(0)
-        count = inputs or np.size(kernel.narrowest)
-        for d in [count] if inputs or count > 1 else [1, 3]:
-            for spread in (0.3, 1.0, 2.0):
-                _check_matrix(kernel, spread * kernel.narrowest * rng.normal(size=(80, d)))
+        for d in _dimensions(kernel, inputs):
+            for scale in INPUT_SCALES:
+                _check_matrix(kernel, scale * kernel.narrowest * rng.normal(size=(TRIAL_ROWS, d)))
+
+
+def _dimensions(kernel: Kernel, inputs: int | None) -> list[int]:
+    """The numbers of input columns to try."""
+    if inputs:
+        return [inputs]
+    n_bandwidths = np.size(kernel.narrowest)
+    return [n_bandwidths] if n_bandwidths > 1 else [1, 3]
 
 
 def _check_matrix(kernel: Kernel, X: Array) -> None:
@@ -35,10 +56,11 @@ def _check_matrix(kernel: Kernel, X: Array) -> None:
     require_close(gram[:5, 5:12], cross, "a value depends on the other points in the call")
     require_close(gram.T, gram, "it is not symmetric")
     require_close(kernel.diagonal(X), gram.diagonal(), "diagonal disagrees with matrix")
-    spread = np.linalg.eigvalsh(gram)
+    eigenvalues = np.linalg.eigvalsh(gram)
+    smallest, largest = eigenvalues[0], eigenvalues[-1]
     require(
-        spread[0] >= -1e-9 * spread[-1] and spread[-1] > 0,
-        f"it is not positive definite: an eigenvalue is {spread[0]:.3g} with {X.shape[1]} inputs.",
+        smallest >= -EIGENVALUE_TOLERANCE * largest and largest > 0,
+        f"it is not positive definite: an eigenvalue is {smallest:.3g} with {X.shape[1]} inputs.",
     )
     if kernel.differentiable:
         slopes = require_shape(kernel.slopes(A, B), (5, 7, X.shape[1]), "gradient")

@@ -9,8 +9,12 @@ from confsets.core.kernel import Kernel
 from confsets.toolkit import Array
 
 
-class Pair(Kernel):
-    """Two kernels, each of which divides the inputs by its own bandwidth."""
+class Composite(Kernel):
+    """Two kernels, each of which divides the inputs by its own bandwidth.
+
+    So `divided` leaves the inputs as they are, and `matrix` and `gradient` take them in their own
+    units.
+    """
 
     def __init__(self, left: Kernel, right: Kernel) -> None:
         self.left, self.right = left, right
@@ -40,41 +44,64 @@ class Pair(Kernel):
         return type(self)(self.left.aligned(columns), self.right.aligned(columns))
 
     def divided(self, X: Any) -> Array:
+        """The inputs as an (n, d) array. Each part divides them by its own bandwidth."""
         return np.asarray(X, dtype=float).reshape(len(X), -1)
 
     def slopes(self, A: Array, B: Array) -> Array:
         return self.gradient(A, B)
 
 
-class Sum(Pair):
-    """k₁ + k₂, which `+` gives.
+class Sum(Composite):
+    r"""The sum of two kernels, which `left + right` gives.
+
+    .. math:: k(x, x') = k_1(x, x') + k_2(x, x')
+
+    Parameters
+    ----------
+    left, right : Kernel
+        The kernels k₁ and k₂. Each keeps its own bandwidth.
 
     Examples
     --------
-    >>> isinstance(cs.kernel("gaussian") + cs.kernel("linear"), cs.Sum)
-    True
+    >>> import confsets as cs
+    >>> kernel = cs.kernel("gaussian", bandwidth=1) + cs.kernel("linear", bandwidth=1)
+    >>> kernel([[1.0]], [[2.0]]).round(3)  # exp(-1/2) + 2
+    array([[2.607]])
     """
 
     def matrix(self, U: Array, V: Array) -> Array:
+        """The (n, q) values of k₁ + k₂, for inputs in their own units."""
         return np.asarray(self.left(U, V) + self.right(U, V))
 
     def gradient(self, U: Array, V: Array) -> Array:
+        """∇k₁ + ∇k₂ in the first argument, shape (n, q, d), in the inputs' own units."""
         return np.asarray(self.left.slopes(U, V) + self.right.slopes(U, V))
 
 
-class Product(Pair):
-    """k₁ · k₂, which `*` gives.
+class Product(Composite):
+    r"""The product of two kernels, which `left * right` gives.
+
+    .. math:: k(x, x') = k_1(x, x') \, k_2(x, x')
+
+    Parameters
+    ----------
+    left, right : Kernel
+        The kernels k₁ and k₂. Each keeps its own bandwidth.
 
     Examples
     --------
-    >>> isinstance(cs.kernel("gaussian") * cs.kernel("linear"), cs.Product)
-    True
+    >>> import confsets as cs
+    >>> kernel = cs.kernel("gaussian", bandwidth=1) * cs.kernel("linear", bandwidth=1)
+    >>> kernel([[1.0]], [[2.0]]).round(3)  # exp(-1/2) * 2
+    array([[1.213]])
     """
 
     def matrix(self, U: Array, V: Array) -> Array:
+        """The (n, q) values of k₁k₂, for inputs in their own units."""
         return np.asarray(self.left(U, V) * self.right(U, V))
 
     def gradient(self, U: Array, V: Array) -> Array:
+        """k₂∇k₁ + k₁∇k₂ in the first argument, shape (n, q, d), in the inputs' own units."""
         return np.asarray(
             self.left.slopes(U, V) * self.right(U, V)[:, :, None]
             + self.right.slopes(U, V) * self.left(U, V)[:, :, None]

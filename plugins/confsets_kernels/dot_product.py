@@ -1,4 +1,4 @@
-"""Kernels that depend on the inner product u·v of the scaled inputs."""
+"""Kernels that depend on the inner product u·v of inputs divided by the bandwidth."""
 
 from abc import abstractmethod
 from typing import Any
@@ -10,35 +10,61 @@ from confsets.toolkit import Array, number
 
 
 class DotProduct(Kernel):
-    @abstractmethod
-    def profile(self, product: Array) -> Array:
-        """k as a function of u·v."""
+    r"""A kernel that is a function κ of the inner product alone.
+
+    .. math:: k(u, v) = \kappa(u^\top v)
+
+    .. math:: \frac{\partial k(u, v)}{\partial u} = \kappa'(u^\top v) \, v
+    """
 
     @abstractmethod
-    def growth(self, product: Array) -> Array:
-        """The derivative of `profile`."""
+    def profile(self, product: Array) -> Array:
+        """κ(u·v)."""
+
+    @abstractmethod
+    def profile_derivative(self, product: Array) -> Array:
+        """κ'(u·v)."""
 
     def matrix(self, U: Array, V: Array) -> Array:
         return self.profile(U @ V.T)
 
     def gradient(self, U: Array, V: Array) -> Array:
-        return np.asarray(self.growth(U @ V.T)[:, :, None] * V)
+        return np.asarray(self.profile_derivative(U @ V.T)[:, :, None] * V)
 
 
 class Linear(DotProduct):
-    """u·v."""
+    r"""The linear kernel, u·v.
+
+    .. math:: k(u, v) = u^\top v
+
+    Here u and v are two inputs, each divided by `bandwidth`.
+    """
 
     universal = False
 
     def profile(self, product: Array) -> Array:
         return product
 
-    def growth(self, product: Array) -> Array:
+    def profile_derivative(self, product: Array) -> Array:
         return np.ones_like(product)
 
 
 class Polynomial(DotProduct):
-    """(u·v + offset) ** degree."""
+    r"""The polynomial kernel, (u·v + offset) to the power degree.
+
+    .. math:: k(u, v) = (u^\top v + c)^p
+
+    Here u and v are two inputs, each divided by `bandwidth`.
+
+    Parameters
+    ----------
+    degree : int
+        The power p, from 1 up.
+    offset : float
+        The constant c, from 0 up. At 0 the kernel has only the terms of degree p.
+    bandwidth : float or (d,) array, optional
+        As for any `Kernel`.
+    """
 
     universal = False
 
@@ -50,15 +76,20 @@ class Polynomial(DotProduct):
     def profile(self, product: Array) -> Array:
         return np.asarray((product + self.offset) ** self.degree)
 
-    def growth(self, product: Array) -> Array:
+    def profile_derivative(self, product: Array) -> Array:
         return np.asarray(self.degree * (product + self.offset) ** (self.degree - 1))
 
 
 class Exponential(DotProduct):
-    """exp(u·v)."""
+    r"""The exponential kernel, exp(u·v).
+
+    .. math:: k(u, v) = e^{u^\top v}
+
+    Here u and v are two inputs, each divided by `bandwidth`.
+    """
 
     def profile(self, product: Array) -> Array:
-        with np.errstate(over="ignore"):  # the factor reports it
+        with np.errstate(over="ignore"):  # `Factor.of` reports an overflow
             return np.asarray(np.exp(product))
 
-    growth = profile
+    profile_derivative = profile

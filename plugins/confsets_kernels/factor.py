@@ -11,29 +11,54 @@ from confsets.toolkit import Array, blocks
 
 KernelMatrix = Callable[[Array, Array], Array]
 
-BLOCK = 400
-# The least share of a kernel that a factor can leave out, given rounding.
+# The most rows among which one round picks its pivots, and the rows of a triangle that one matrix
+# product takes. Both are judgements about speed.
+MAX_CANDIDATES = 400
+PANEL_ROWS = 256
+# Numerical tolerance: the least share of a kernel that a factor can leave out, given rounding.
 FULL_ACCURACY = 1e-13
+# Numerical tolerance: a pivot below this share of the largest residual would magnify rounding.
+MIN_PIVOT_RATIO = 1e-3
+# Numerical tolerance: evenly spaced inputs tie for the next pivot. Rows are scaled by up to this
+# much more than 1, or rounding would pick the winner.
+TIE_BREAK = 1e-3
+# Numerical tolerance: a residual further below 0, relative to the diagonal, is not rounding.
+INDEFINITE_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Features φ(x) = L⁻¹ k(pivots, x), so that k(a, b) ≈ φ(a)·φ(b).
+    r"""Low-rank (Nyström) features of a kernel, which `Kernel.factor` builds.
+
+    .. math:: \varphi(x) = L^{-1} k(Z, x), \qquad L L^\top = k(Z, Z)
+
+    The pivots Z are chosen among the inputs by pivoted Cholesky, so that
+    :math:`k(a, b) \approx \varphi(a)^\top \varphi(b)`, with equality if a or b is a pivot.
 
     Attributes
     ----------
+    kernel : callable
+        The kernel k, from (n, d) and (q, d) inputs to their (n, q) values.
     pivots : (r, d) array
-        The inputs whose kernel functions the features span.
+        Z, the inputs whose kernel functions the features span.
     whitener : (r, r) array
-        L⁻¹, where L is the Cholesky factor of the kernel on the pivots.
+        L⁻¹, the inverse of the lower Cholesky factor of the kernel on the pivots.
     left_out : float
-        The mean of what the features miss of k(x, x), on the inputs that they were built from.
+        The mean of k(x, x) - φ(x)·φ(x) over the inputs that the features were built from.
 
     Examples
     --------
+    A few features stand for a Gaussian kernel's matrix of 500 by 500.
+
+    >>> import numpy as np
+    >>> import confsets as cs
     >>> X = np.linspace(0, 1, 500)[:, None]
-    >>> cs.kernel("linear", bandwidth=1).factor(X).features(X).shape
-    (500, 1)
+    >>> kernel = cs.kernel("gaussian", bandwidth=1)
+    >>> features = kernel.factor(X, tolerance=1e-8).features(X)
+    >>> features.shape
+    (500, 6)
+    >>> np.allclose(features @ features.T, kernel(X, X))
+    True
     """
 
     kernel: KernelMatrix
@@ -45,94 +70,122 @@ class Factor:
     def of(
         kernel: KernelMatrix, X: Array, diagonal: Array, tolerance: float, max_rank: int
     ) -> Factor:
-        """The factor on X; see `Kernel.factor`."""
+        """The factor of `kernel` on `X`, given its `diagonal` there. See `Kernel.factor`."""
         return _pivoted_cholesky(kernel, X, diagonal, tolerance, max_rank)
 
     @property
     def rank(self) -> int:
+        """r, the number of features."""
         return len(self.pivots)
 
     def features(self, X: Array) -> Array:
-        """φ at each row, shape (n, r)."""
+        """φ at each row of `X`, shape (n, r)."""
         return self.whiten(self.kernel(X, self.pivots))
 
     def missed(self, A: Array, B: Array) -> Array:
-        """k(a, b) - φ(a)·φ(b): the part of the kernel that the features do not span."""
+        """The residual kernel k(a, b) - φ(a)·φ(b), for each row a of `A` and b of `B`."""
         left = self.features(A)
-        return np.asarray(self.kernel(A, B) - left @ (left if B is A else self.features(B)).T)
+        right = left if B is A else self.features(B)
+        return np.asarray(self.kernel(A, B) - left @ right.T)
 
     def whiten(self, values: Array) -> Array:
-        """Carry (n, r) linear functionals of the pivots' kernel functions over to the features."""
+        """L⁻¹v for each row v of `values`: a linear functional of k(Z, ·) as one of φ."""
         return times_lower(values, self.whitener)
 
     def expand(self, coef: Array) -> Array:
-        """Carry (..., r) weights on the features over to the pivots' kernel functions."""
+        """L⁻ᵀβ for each row β of `coef`: the weights on k(Z, ·) that give φ·β."""
         return np.asarray(coef @ self.whitener)
 
 
 def times_lower(rows: Array, lower: Array) -> Array:
     """rows @ lower.T for a lower triangle, in panels that skip most of its zeros."""
     result = np.empty((*rows.shape[:-1], len(lower)))
-    for panel in blocks(len(lower), 1, 256):
+    for panel in blocks(len(lower), 1, PANEL_ROWS):
         np.matmul(rows[..., : panel.stop], lower[panel, : panel.stop].T, out=result[..., panel])
     return result
 
 
-def _inverse(root: Array) -> Array:
-    """Of a lower triangle. Pivoting grades its columns, so this is as accurate as solving."""
-    return np.asarray(dtrtri(np.tril(root), lower=True)[0])
+def _triangular_inverse(chol: Array) -> Array:
+    """Invert a lower triangle. Pivoting grades its columns, so this is as accurate as solving."""
+    return np.asarray(dtrtri(np.tril(chol), lower=True)[0])
 
 
 def _pivoted_cholesky(
     kernel: KernelMatrix, X: Array, diagonal: Array, tolerance: float, max_rank: int
 ) -> Factor:
-    """Factor in rounds: LAPACK picks pivots among a block of rows, then all rows are updated."""
+    r"""Add pivots in rounds, until there are `max_rank` or every row has
+
+    .. math:: k(x, x) - \lVert \varphi(x) \rVert^2 \le \text{tolerance} \cdot \max_i k(x_i, x_i)
+
+    The left side is `residual`. In a round, LAPACK picks pivots among some candidate rows, and
+    then the features of all rows are extended.
+    """
     if not np.isfinite(diagonal).all():
         raise PluginError("The kernel overflows on these inputs. Use a larger bandwidth.")
     scale = float(np.abs(diagonal).max())
     if scale == 0:  # a linear kernel on inputs that are all zero
         return Factor(kernel, X[:1], np.ones((1, 1)), 0.0)
-    floor = tolerance * scale
-    missed = diagonal.copy()
-    most = min(max_rank, len(X))
-    features = np.empty((len(X), most), order="F")
-    chosen = np.empty(0, dtype=int)
-    while (room := most - len(chosen)) and missed.max() > floor:
-        rows = np.flatnonzero(missed > floor)
-        stop = floor
-        if len(rows) > BLOCK:
-            # A pivot far smaller than what another row still misses would magnify rounding.
-            stop = max(floor, 1e-3 * missed.max())
-            rows = rows[missed[rows] > stop]
-            rows = rows[np.argsort(-missed[rows], kind="stable")]
-            rows = rows[np.unique((np.linspace(0, 1, BLOCK) ** 2 * (len(rows) - 1)).astype(int))]
-        known = features[:, : len(chosen)]
-        block = kernel(X[rows], X[rows])
-        if len(chosen):
-            block -= known[rows] @ known[rows].T
-        # Evenly spaced inputs tie for the next pivot. Tilt them, or rounding would pick the winner.
-        tilt = 1 + 1e-3 * (rows * np.sqrt(2) % 1)
-        block *= tilt
-        block *= tilt[:, None]
-        root, order, found, _ = dpstrf(block.T, tol=stop, lower=True, overwrite_a=True)
-        found, rows = min(found, room), rows[order - 1]
-        root = root[:, :found] / tilt[order - 1, None]
-        if not found:
+    threshold = tolerance * scale
+    residual = diagonal.copy()
+    max_rank = min(max_rank, len(X))
+    features = np.empty((len(X), max_rank), order="F")
+    pivots = np.empty(0, dtype=int)
+    while len(pivots) < max_rank and residual.max() > threshold:
+        rank = len(pivots)
+        earlier = features[:, :rank]
+        rows, min_pivot = _candidates(residual, threshold)
+        schur_complement = kernel(X[rows], X[rows])
+        if rank:
+            schur_complement -= earlier[rows] @ earlier[rows].T
+        chol, rows = _factor_block(schur_complement, rows, min_pivot, max_rank - rank)
+        n_new = chol.shape[1]
+        if not n_new:
             break
-        columns = features[:, len(chosen) : len(chosen) + found]
+        new_pivots = rows[:n_new]
+        columns = features[:, rank : rank + n_new]
         if len(rows) == len(X):  # LAPACK has seen every row
-            columns[rows] = np.tril(root)
+            columns[rows] = np.tril(chol)
         else:
-            values = kernel(X, X[rows[:found]])
-            values -= known @ known[rows[:found]].T
-            columns[:] = values @ _inverse(root[:found]).T
-        missed -= np.einsum("ij,ij->i", columns, columns)
-        missed[rows[:found]] = 0
-        chosen = np.concatenate([chosen, rows[:found]])
-    if not missed.min() >= -1e-6 * scale or not len(chosen):
+            values = kernel(X, X[new_pivots])
+            values -= earlier @ earlier[new_pivots].T
+            columns[:] = values @ _triangular_inverse(chol[:n_new]).T
+        residual -= np.einsum("ij,ij->i", columns, columns)
+        residual[new_pivots] = 0
+        pivots = np.concatenate([pivots, new_pivots])
+    definite = residual.min() >= -INDEFINITE_TOLERANCE * scale  # False for NaN too
+    if not definite or not len(pivots):
         raise PluginError(
             f"The kernel {type(kernel).__name__} is not positive definite on these inputs, so it "
             "defines no fit. confsets.testing.check_kernel tests a kernel for this."
         )
-    whitener = _inverse(features[chosen, : len(chosen)])
-    return Factor(kernel, X[chosen], whitener, max(float(missed.mean()), 0.0))
+    whitener = _triangular_inverse(features[pivots, : len(pivots)])
+    return Factor(kernel, X[pivots], whitener, max(float(residual.mean()), 0.0))
+
+
+def _candidates(residual: Array, threshold: float) -> tuple[Array, float]:
+    """The rows among which a round picks its pivots, and the smallest pivot that it may take."""
+    rows = np.flatnonzero(residual > threshold)
+    if len(rows) <= MAX_CANDIDATES:
+        return rows, threshold
+    min_pivot = max(threshold, MIN_PIVOT_RATIO * residual.max())
+    rows = rows[residual[rows] > min_pivot]
+    rows = rows[np.argsort(-residual[rows], kind="stable")]
+    # Squaring takes more of the rows with the largest residuals.
+    positions = np.linspace(0, 1, MAX_CANDIDATES) ** 2 * (len(rows) - 1)
+    return rows[np.unique(positions.astype(int))], min_pivot
+
+
+def _factor_block(
+    block: Array, rows: Array, min_pivot: float, max_rank: int
+) -> tuple[Array, Array]:
+    """The pivoted Cholesky factor of `block`, which is overwritten, and `rows` in its order.
+
+    The factor has a column for each pivot. Only its lower triangle has meaning.
+    """
+    # The fractional parts of the multiples of √2 are distinct, and evenly spread.
+    scaling = 1 + TIE_BREAK * (rows * np.sqrt(2) % 1)
+    block *= scaling
+    block *= scaling[:, None]
+    chol, order, rank, _ = dpstrf(block.T, tol=min_pivot, lower=True, overwrite_a=True)
+    order = order - 1  # LAPACK counts from 1
+    return chol[:, : min(rank, max_rank)] / scaling[order, None], rows[order]
