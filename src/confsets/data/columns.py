@@ -12,7 +12,7 @@ from confsets.toolkit import Array
 
 Column = Array | pd.Categorical
 
-LARGEST = 1e50
+LARGEST = 1e50  # numerical: up to its sixth power, a value of this size is a finite float
 NUMERIC_KINDS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
 TIME_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
 
@@ -30,11 +30,11 @@ def is_missing(column: pd.Series) -> Array:
             f"Column {column.name!r} holds lists or records. Give each part its own column."
         ) from None
     blank = [isinstance(value, str) and not value.strip() for value in values.tolist()]
-    return np.asarray(np.array([*blank, True])[codes])
+    return np.asarray(np.array([*blank, True])[codes])  # a null has the code -1
 
 
 def kind_of(column: pd.Series) -> str:
-    """ "numbers", "labels" (declared as categories) or "text"."""
+    """What a column holds: "numbers", "labels" (declared as categories) or "text"."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "labels"
     if column.dtype.kind in "biuf":
@@ -89,23 +89,25 @@ def read(column: pd.Series, *, as_labels: bool = False) -> Column:
     """
     kind = kind_of(column)
     if kind == "labels":
-        labels = pd.Categorical(column).remove_unused_categories()
-    elif kind == "numbers":
-        values = as_numbers(column)
-        if not as_labels:
-            return values
-        whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
-        is_bool = pd.api.types.infer_dtype(column) == "boolean"
-        labels = pd.Categorical(values.astype(bool if is_bool else np.int64 if whole else float))
-    else:
-        text: Any = column.astype(str) if column.dtype == object else column
-        places, found = pd.factorize(text.values)
-        levels, order = np.unique(np.array(found.tolist(), dtype=object), return_inverse=True)
-        labels = pd.Categorical.from_codes(order[places], pd.Index(levels.tolist()), validate=False)
-        if not as_labels:
-            refuse_numbers_as_text(column, levels, np.bincount(labels.codes))
-        refuse_respellings(str(column.name), levels.tolist())
+        return pd.Categorical(column).remove_unused_categories()
+    if kind == "numbers":
+        return _numbers_as_labels(column) if as_labels else as_numbers(column)
+    text: Any = column.astype(str) if column.dtype == object else column
+    codes, distinct = pd.factorize(text.values)
+    levels, order = np.unique(np.array(distinct.tolist(), dtype=object), return_inverse=True)
+    labels = pd.Categorical.from_codes(order[codes], pd.Index(levels.tolist()), validate=False)
+    if not as_labels:
+        refuse_numbers_as_text(column, levels, np.bincount(labels.codes))
+    refuse_respellings(str(column.name), levels.tolist())
     return labels
+
+
+def _numbers_as_labels(column: pd.Series) -> pd.Categorical:
+    values: Any = as_numbers(column)
+    if pd.api.types.infer_dtype(column) == "boolean":
+        return pd.Categorical(values.astype(bool))
+    whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
+    return pd.Categorical(values.astype(np.int64) if whole else values)
 
 
 def read_known(column: pd.Series, levels: Sequence[Any]) -> pd.Categorical:
@@ -115,9 +117,8 @@ def read_known(column: pd.Series, levels: Sequence[Any]) -> pd.Categorical:
     found = found.tolist()
     unseen = [value for value in found if value not in position]
     if unseen:
-        swapped = not pd.isna(unseen[0]) and isinstance(levels[0], str) != isinstance(
-            unseen[0], str
-        )
+        same_kind = isinstance(levels[0], str) == isinstance(unseen[0], str)
+        swapped = not (same_kind or pd.isna(unseen[0]))
         cause = "has changed between text and numbers" if swapped else "has unseen levels"
         raise DataError(
             f"Column {column.name!r} {cause}: {listed(unseen)}. "

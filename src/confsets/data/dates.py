@@ -5,7 +5,8 @@ import pandas as pd
 from confsets.core.design import Calendar
 from confsets.errors import DataError
 
-DATES, DURATIONS = {"date", "datetime", "datetime64", "period"}, {"timedelta", "timedelta64"}
+DATES = {"date", "datetime", "datetime64", "period"}
+DURATIONS = {"timedelta", "timedelta64"}
 
 
 def _kind(column: pd.Series) -> str:
@@ -14,6 +15,7 @@ def _kind(column: pd.Series) -> str:
 
 
 def holds(column: pd.Series) -> bool:
+    """Whether the column holds dates or durations."""
     return column.dtype.kind not in "biuf" and _kind(column) in DATES | DURATIONS
 
 
@@ -23,7 +25,8 @@ def calendar(column: pd.Series) -> Calendar:
 
 def days(column: pd.Series, like: Calendar | None = None) -> pd.Series:
     """New data must be `like` the fit's. Text is read as ISO 8601, and in the fit's time zone."""
-    like, kind = like or calendar(column), _kind(column)
+    like = like or calendar(column)
+    kind = _kind(column)
     if kind not in (DATES if like.dates else DURATIONS) | {"string"}:
         held = "dates" if like.dates else "durations"
         raise DataError(f"Column {column.name!r} held {held} in the fit, but has {column.iloc[0]}.")
@@ -37,6 +40,5 @@ def days(column: pd.Series, like: Calendar | None = None) -> pd.Series:
         stamps = stamps if stamps.dt.tz else stamps.dt.tz_localize(like.zone or "UTC")
     except ValueError as error:
         raise DataError(f"Column {column.name!r} cannot be read as times: {error}") from None
-    return (stamps.dt.tz_convert(None) - pd.Timestamp("1970").as_unit("s")) / pd.Timedelta(
-        days=1
-    ).as_unit("s")
+    elapsed = stamps.dt.tz_convert(None) - pd.Timestamp("1970").as_unit("s")
+    return elapsed / pd.Timedelta(days=1).as_unit("s")

@@ -100,10 +100,11 @@ def variable_of(column: Column, weights: Array | None) -> Variable:
     if isinstance(column, pd.Categorical):
         levels = tuple(column.categories)
         return Variable(levels[np.bincount(column.codes, weights).argmax()], levels=levels)
-    span = float(column.min()), float(column.max())
+    low, high = float(column.min()), float(column.max())
     mean = float(np.average(column, weights=weights))
     # No row lies between the two values of an indicator, so the commoner one is typical.
-    return Variable(span[mean > sum(span) / 2] if two_valued(column) else mean, span)
+    commoner = high if mean > (low + high) / 2 else low
+    return Variable(commoner if two_valued(column) else mean, (low, high))
 
 
 class PlainDesign(TableDesign):
@@ -112,15 +113,17 @@ class PlainDesign(TableDesign):
     def learn(self, clean: Mapping[str, Column], count: int, coding: Coding) -> Array:
         self.names, self.terms = [], []
         self.first_level = 0 if coding.all_levels else 1
+        prefix = "" if coding.all_levels else "T."
         for name, column in clean.items():
             categorical = isinstance(column, pd.Categorical)
-            made = [name]
+            names = [name]
             if isinstance(column, pd.Categorical):
-                made = [f"{name}[{'T.' * self.first_level}{level}]" for level in column.categories]
-                made = made[self.first_level :]
-            positions = tuple(range(len(self.names), len(self.names) + len(made)))
+                names = [
+                    f"{name}[{prefix}{level}]" for level in column.categories[self.first_level :]
+                ]
+            positions = tuple(range(len(self.names), len(self.names) + len(names)))
             self.terms.append(Term(name, positions, (name,), categorical))
-            self.names += made
+            self.names += names
         if coding.require_room:
             coding.require_room(len(self.names))
         return self.matrix(clean, count)

@@ -11,13 +11,13 @@ PANDAS_INDEX = r"__index_level_\d+__"
 
 
 def holds(data: Any) -> bool:
-    """Whether this is a table or a column of Arrow's, or of a library that speaks it."""
-    speaks = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
-    return speaks and not isinstance(data, pd.Series | pd.DataFrame)
+    """Whether this is a table or a column of Arrow's, or of a library with its interface."""
+    exports = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
+    return exports and not isinstance(data, pd.Series | pd.DataFrame)
 
 
 def as_pandas(data: Any) -> pd.DataFrame:
-    """Columns of Arrow's stay so, at no cost, until `without_arrow` is asked for one."""
+    """A pandas frame. Arrow columns are wrapped without a copy; `without_arrow` converts one."""
     if not type(data).__module__.startswith("pyarrow"):
         return _from_narwhals(data)
     if not hasattr(data, "schema"):
@@ -58,7 +58,7 @@ def _from_narwhals(data: Any) -> pd.DataFrame:
     """Column by column, since polars' own `to_pandas` needs pyarrow."""
 
     def converted(column: Any) -> Any:
-        if column.dtype.is_nested():  # dear to convert, and refused if it is used
+        if column.dtype.is_nested():  # slow to convert, and refused if it is used
             return pd.Series([[]] * len(column))
         if isinstance(column.dtype, nw.Enum):
             return pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)

@@ -1,4 +1,4 @@
-"""Formulas, through formulaic, with its silent cases made loud."""
+"""Formulas, read by formulaic, with an error where it would silently do something else."""
 
 import ast
 import builtins
@@ -23,9 +23,8 @@ from confsets.errors import ConfsetsError, DataError
 
 DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
 # For the functions of R's formulas.
-HINTS = dict.fromkeys(
-    ["s", "te", "ti"], " Smooth terms are KernelModel's, and read s(a) or s(a, b)."
-)
+SMOOTH_HINT = " Smooth terms are KernelModel's, and read s(a) or s(a, b)."
+HINTS = dict.fromkeys(["s", "te", "ti"], SMOOTH_HINT)
 HINTS |= {"strata": " Pass strata= to ExactModel.", "offset": " Pass offset= or exposure=."}
 
 
@@ -38,6 +37,7 @@ def callers_names() -> dict[str, Any]:
 
 @contextmanager
 def explained(formula: str) -> Iterator[None]:
+    """Turn any failure inside into a `DataError` that quotes the formula."""
     try:
         with np.errstate(all="ignore"):
             yield
@@ -53,7 +53,7 @@ class Formula:
 
     def __init__(self, text: str, data: pd.DataFrame, scope: Mapping[str, Any]) -> None:
         syntax.refuse_arithmetic(text)
-        self.text, dot = text, DOT.search(text)
+        self.text = text
         self._values: dict[str, Any] = {}
         self._modules: dict[str, str] = {}  # a module does not pickle, but its name does
         self._uses: dict[str, tuple[str, ...]] = {}
@@ -63,7 +63,8 @@ class Formula:
             self.left, self.right, self.intercept = self._parse([])
             self._uses |= {str(term): self._scan(term, data, scope) for term in self.left}
             # formulaic's own dot misses a response under a transform, such as scale(y).
-            self.right = self._parse(self.variables(self.left))[1] if dot else self.right
+            if DOT.search(text):
+                self.right = self._parse(self.variables(self.left))[1]
             self._uses |= {str(term): self._scan(term, data, scope) for term in self.right}
 
     def _parse(self, taken: list[str]) -> tuple[list[Any], list[Any], bool]:
@@ -82,15 +83,15 @@ class Formula:
         """What the formula's code can name, beside the columns of `frame`."""
         modules = {alias: importlib.import_module(name) for alias, name in self._modules.items()}
         # formulaic's exp10 is the tenth power of its argument, and its Q fails inside center().
-        mended = {"exp10": partial(np.power, 10.0), "Q": frame.__getitem__}
-        return mended | self._values | modules
+        corrected = {"exp10": partial(np.power, 10.0), "Q": frame.__getitem__}
+        return corrected | self._values | modules
 
     def without(self, columns: list[str]) -> Formula:
         """A copy in which a dot leaves out these columns, as they have another job."""
-        twin = copy.copy(self)
+        formula = copy.copy(self)
         if columns and DOT.search(self.text):
-            twin.right = self._parse([*self.variables(self.left), *columns])[1]
-        return twin
+            formula.right = self._parse([*self.variables(self.left), *columns])[1]
+        return formula
 
     def variables(self, terms: list[Any]) -> list[str]:
         """The columns that these terms read."""
@@ -111,23 +112,27 @@ class Formula:
                     continue
                 if (name in self._columns and node not in functions) or syntax.calls(node, "Q"):
                     used.append(name if name in self._columns else str(column_of(data, name).name))
-                    continue
-                value = scope.get(name)
-                value = value.resolve() if isinstance(value, LazyImportType) else value
-                if isinstance(value, ModuleType) and node not in functions:
-                    self._modules[name] = value.__name__
-                elif name in TRANSFORMS and not callable(value):
-                    continue
-                # A stray vector in the caller's scope would not follow the rows that we drop.
-                elif name in scope and getattr(value, "shape", ())[:1] != (len(data),):
-                    self._values[name] = value
-                elif hasattr(builtins, name):
-                    continue
-                elif node in functions:
-                    raise ValueError(f"there is no function {name!r}.{HINTS.get(name, '')}")
                 else:
-                    column_of(data, name)
+                    self._capture(name, node in functions, data, scope)
         return tuple(dict.fromkeys(used))
+
+    def _capture(
+        self, name: str, called: bool, data: pd.DataFrame, scope: Mapping[str, Any]
+    ) -> None:
+        """Keep what a name that is no column means in the caller's scope, or refuse the name."""
+        value = scope.get(name)
+        value = value.resolve() if isinstance(value, LazyImportType) else value
+        if isinstance(value, ModuleType) and not called:
+            self._modules[name] = value.__name__
+        elif name in TRANSFORMS and not callable(value):
+            return
+        # A stray vector in the caller's scope would not follow the rows that we drop.
+        elif name in scope and getattr(value, "shape", ())[:1] != (len(data),):
+            self._values[name] = value
+        elif not hasattr(builtins, name):
+            if called:
+                raise ValueError(f"there is no function {name!r}.{HINTS.get(name, '')}")
+            column_of(data, name)  # which raises, and suggests the nearest column
 
     def response(self, term: Any, columns: Mapping[str, pd.Series]) -> pd.Series:
         """One term of the left side."""
@@ -137,9 +142,8 @@ class Formula:
             return columns[variables[0]]
         frame = pd.DataFrame({name: columns[name].array for name in variables})
         # In its own type, a difference of unsigned or short integers would wrap around.
-        frame = frame.astype(
-            {k: float for k in frame if frame[k].infer_objects().dtype.kind in "iuf"}
-        )
+        numeric = [name for name in frame if frame[name].infer_objects().dtype.kind in "iuf"]
+        frame = frame.astype(dict.fromkeys(numeric, float))
         with explained(self.text):
             matrix = formulaic.Formula([term]).get_model_matrix(
                 frame, context=self.context(frame), na_action="ignore"

@@ -20,6 +20,9 @@ from confsets.data.formula import Formula, explained
 from confsets.errors import DataError, listed
 from confsets.toolkit import Array
 
+# Numerical tolerance: a row encoded alone differs by no more than this from itself among the rest.
+ROW_TOLERANCE: dict[str, Any] = {"rtol": 1e-9, "atol": 1e-12}
+
 
 class FormulaDesign(TableDesign):
     """The right side of a formula, without the intercept's column.
@@ -34,28 +37,24 @@ class FormulaDesign(TableDesign):
         self.formula, self._types = formula, types
 
     def learn(self, clean: Mapping[str, Column], count: int, coding: Coding) -> Array:
-        formula, materializer = self.formula, self._materializer(clean, count)
+        formula = self.formula
+        materializer = self._materializer(clean, count)
+        intercept = ["1"] if formula.intercept else []
         with explained(formula.text):
-            factors = {factor for term in formula.right for factor in term.factors}
-            widths = {f: _width(_evaluated(f, materializer, {})) for f in factors}
-            least = {t: math.prod(widths[f] for f in t.factors) for t in formula.right}
-            if coding.require_room:
-                coding.require_room(sum(least.values()))
-            for term, width in least.items():
-                limits.enforce("levels of a categorical input", width, f"Simplify the term {term}.")
+            self._require_room(materializer, coding)
             matrix = materializer.get_model_matrix(
-                formulaic.Formula(["1"] * formula.intercept + formula.right),
+                formulaic.Formula(intercept + formula.right),
                 na_action="ignore",
                 ensure_full_rank=not coding.all_levels,
                 output="numpy",
             )
         spec = self._spec = matrix.model_spec
-        self._skip = skip = int(formula.intercept)
-        self.names = list(spec.column_names)[skip:]
+        self._skip = len(intercept)
+        self.names = list(spec.column_names)[self._skip :]
         self.terms = [
             Term(
                 str(term),
-                tuple(j - skip for j in spec.term_indices[term]),
+                tuple(j - self._skip for j in spec.term_indices[term]),
                 tuple(formula.variables([term])),
                 any(factor in spec.factor_contrasts for factor in term.factors),
                 self._reference(term),
@@ -70,6 +69,17 @@ class FormulaDesign(TableDesign):
         self._rowwise = Rowwise(clean, X, formula.variables(computed))
         return X
 
+    def _require_room(self, materializer: Any, coding: Coding) -> None:
+        """Refuse a matrix with too many columns, before it is built."""
+        terms = self.formula.right
+        factors = {factor for term in terms for factor in term.factors}
+        widths = {factor: _width(_evaluated(factor, materializer, {})) for factor in factors}
+        least = {term: math.prod(widths[factor] for factor in term.factors) for term in terms}
+        if coding.require_room:
+            coding.require_room(sum(least.values()))
+        for term, width in least.items():
+            limits.enforce("levels of a categorical input", width, f"Simplify the term {term}.")
+
     def _materializer(self, clean: Mapping[str, Column], count: int) -> Any:
         frame = pd.DataFrame(dict(clean), index=range(count)).astype(self._types)
 
@@ -82,9 +92,12 @@ class FormulaDesign(TableDesign):
         return PandasMaterializer(frame, {"C": labelled} | self.formula.context(frame))
 
     def _reference(self, term: Any) -> int:
+        """The position of a factor's reference level."""
         state = self._spec.factor_contrasts.get(term.factors[0])
-        base = getattr(state and state.contrasts, "base", None)
-        return int(list(state.levels).index(base)) if state and base in list(state.levels) else 0
+        if not state:
+            return 0
+        levels, base = list(state.levels), getattr(state.contrasts, "base", None)
+        return levels.index(base) if base in levels else 0
 
     def _known_levels(self, materializer: Any) -> dict[str, pd.Categorical]:
         """Each factor's values. formulaic would code an unknown one as the reference level."""
@@ -104,13 +117,13 @@ class FormulaDesign(TableDesign):
         return X
 
     def matrix(self, clean: Mapping[str, Column], count: int) -> Array:
-        self._rowwise.require(self._alone, self.names)
+        self._rowwise.require(self._encode_row, self.names)
         materializer = self._materializer(clean, count)
         self._known_levels(materializer)
         with explained(self.formula.text):
             return self._checked(materializer.get_model_matrix(self._spec))
 
-    def _alone(self, row: Mapping[str, Column]) -> Array:
+    def _encode_row(self, row: Mapping[str, Column]) -> Array:
         with explained(self.formula.text):
             matrix = self._materializer(row, 1).get_model_matrix(self._spec)
             return np.array(matrix, float)[:, self._skip :]
@@ -120,12 +133,13 @@ class Rowwise:
     """A few rows that differ in `variables`, to learn if a row encodes alike without the rest."""
 
     def __init__(self, clean: Mapping[str, Column], X: Array, variables: Iterable[str]) -> None:
-        ends = sorted({row for name in variables for row in _unlike(clean[name])})
-        self._unchecked = [({k: v[[row]] for k, v in clean.items()}, X[[row]]) for row in ends]
+        rows = sorted({row for name in variables for row in _probe_rows(clean[name])})
+        self._unchecked = [({k: v[[row]] for k, v in clean.items()}, X[[row]]) for row in rows]
 
     def require(self, encode: Callable[[Mapping[str, Column]], Array], names: list[str]) -> None:
         for row, expected in self._unchecked:
-            if not (alike := np.isclose(encode(row), expected, rtol=1e-9, atol=1e-12)[0]).all():
+            alike = np.isclose(encode(row), expected, **ROW_TOLERANCE)[0]
+            if not alike.all():
                 raise DataError(
                     f"The term {names[alike.argmin()]!r} depends on the whole column, so it "
                     "would mean something else on new data. Use center() or scale(), which "
@@ -134,8 +148,8 @@ class Rowwise:
         self._unchecked = []
 
 
-def _unlike(column: Column) -> list[int]:
-    """The rows with a column's lowest, most ordinary and highest value."""
+def _probe_rows(column: Column) -> list[int]:
+    """The rows with a column's lowest value, the nearest to its mean, and its highest."""
     x = column.codes if isinstance(column, pd.Categorical) else column
     return [int(x.argmin()), int(np.abs(x - x.mean()).argmin()), int(x.argmax())]
 

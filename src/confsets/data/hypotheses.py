@@ -26,14 +26,7 @@ def read_hypotheses(given: Any, names: Sequence[str]) -> tuple[Array, Array, lis
     if isinstance(given, str):
         matrix, targets = _parse(given, names)
     else:
-        pair = isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) > 0
-        weights, target = given if pair else (given, 0.0)
-        if isinstance(weights, pd.Series) and not isinstance(weights.index, pd.RangeIndex):
-            weights = dict.fromkeys(names, 0.0) | dict(weights)
-        matrix = read_values(weights, names)[0]
-        if np.size(target) not in (1, len(matrix)):
-            raise DataError(f"There are {np.size(target)} values for {len(matrix)} hypotheses.")
-        targets = np.broadcast_to(np.ravel(target).astype(float), len(matrix))
+        matrix, targets = _read_numbers(given, names)
     if not matrix.any(axis=1).all():
         raise DataError(f"The hypothesis {given!r} involves no parameter.")
     if not (np.isfinite(matrix).all() and np.isfinite(targets).all()):
@@ -53,6 +46,18 @@ def independent(matrix: Array, targets: Array) -> list[int]:
     if np.linalg.matrix_rank(scaled) > len(rows):
         raise DataError("The hypotheses contradict one another, so no value meets them all.")
     return rows
+
+
+def _read_numbers(given: Any, names: Sequence[str]) -> tuple[Array, Array]:
+    """R and q from the pair (R, q), or from R alone with q = 0."""
+    pair = isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) > 0
+    weights, target = given if pair else (given, 0.0)
+    if isinstance(weights, pd.Series) and not isinstance(weights.index, pd.RangeIndex):
+        weights = dict.fromkeys(names, 0.0) | dict(weights)
+    matrix = read_values(weights, names)[0]
+    if np.size(target) not in (1, len(matrix)):
+        raise DataError(f"There are {np.size(target)} values for {len(matrix)} hypotheses.")
+    return matrix, np.broadcast_to(np.ravel(target).astype(float), len(matrix))
 
 
 def _parse(text: str, names: Sequence[str]) -> tuple[Array, Array]:
@@ -76,9 +81,10 @@ def _aliased(text: str, aliases: Mapping[str, str]) -> str:
 
 
 def _label(row: Array, names: Sequence[str]) -> str:
-    parts = [
-        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g}*'}{name}"
-        for weight, name in zip(row, names, strict=True)
-        if weight
-    ]
+    parts = []
+    for weight, name in zip(row, names, strict=True):
+        if weight:
+            sign = "-" if weight < 0 else "+"
+            multiple = "" if abs(weight) == 1 else f"{abs(weight):g}*"
+            parts.append(f"{sign} {multiple}{name}")
     return " ".join(parts).removeprefix("+ ")

@@ -23,9 +23,14 @@ class Model:
 
     @classmethod
     def from_formula(cls, formula: str, data: Any, *args: Any, **options: Any) -> Self:
-        """Build the model from `"y ~ x + C(g)"`, or for counts `"successes + failures ~ x"`.
+        """Build the model from a formula and a table. The other arguments are the model's own.
 
-        The other arguments are the model's own.
+        Parameters
+        ----------
+        formula : str
+            Such as `"y ~ x + C(g)"`, or for counts `"successes + failures ~ x"`.
+        data : DataFrame, dict of columns, or a polars or Arrow table
+            Holds the columns that the formula names.
         """
         build: Callable[..., Self] = cls
         return build(None, Source.of_formula(formula, data, callers_names()), *args, **options)
@@ -36,7 +41,7 @@ class Model:
         return self.sample.response.name
 
     def column(self, given: Any, what: str) -> pd.Series:
-        """A column of the user's table, or a vector like one, at the sample's rows."""
+        """A column's name or a vector, `given` as the option `what`, at the sample's rows."""
         column = self._source.column(given, what)
         column = column if self.sample.rows is None else column.iloc[self.sample.rows]
         if (missing := columns.is_missing(column)).any():

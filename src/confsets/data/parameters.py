@@ -10,6 +10,8 @@ from confsets.data import tables
 from confsets.errors import DataError, OptionError, listed, nearest
 from confsets.toolkit import Array, number
 
+MAX_ALPHA = 0.8  # a judgement: from here on it is a confidence level, given by mistake
+
 # pandas.Series takes no subscript at run time, and `help` leaves an alias unevaluated.
 type FloatSeries = pd.Series[float]
 type Vector = Sequence[float] | Mapping[str, float] | FloatSeries
@@ -17,7 +19,7 @@ type Vector = Sequence[float] | Mapping[str, float] | FloatSeries
 
 def read_alpha(alpha: object) -> float:
     try:
-        return number("alpha", alpha, 0, 0.8)  # a larger one is a level, given by mistake
+        return number("alpha", alpha, 0, MAX_ALPHA)
     except OptionError as error:
         raise OptionError(f"{error} For 95% confidence pass alpha=0.05.") from None
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from confsets.core.design import two_valued
 from confsets.core.sample import Response
 from confsets.data import columns
 from confsets.errors import DataError, OptionError, listed
@@ -20,7 +21,7 @@ def read_response(column: pd.Series, event: Any, binary: bool | None) -> tuple[A
             raise OptionError("event= is for a binary family; this family takes numbers.")
         return columns.as_numbers(column), Response(name)
     values = columns.read(column)
-    if binary is None and event is None and numeric and not _two_valued(np.asarray(values)):
+    if binary is None and event is None and numeric and not two_valued(np.asarray(values)):
         return np.asarray(values), Response(name)
     found = list(values.categories) if isinstance(values, pd.Categorical) else np.unique(values)
     if len(found) > 2:
@@ -35,11 +36,6 @@ def read_response(column: pd.Series, event: Any, binary: bool | None) -> tuple[A
     elif event not in levels:
         raise OptionError(f"event={event!r} is not a value of {name!r}: {listed(levels)}.")
     return np.asarray(values == event, dtype=float), Response(name, _show(event, column))
-
-
-def _two_valued(values: Array) -> bool:
-    low, high = values.min(), values.max()
-    return bool(low < high and ((values == low) | (values == high)).all())
 
 
 def _both_levels(column: pd.Series, only: Any, event: Any) -> list[Any]:

@@ -1,9 +1,8 @@
 """The one path by which data enter a model."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,8 @@ from confsets.data.response import read_counts, read_response, read_weights
 from confsets.errors import DataError, OptionError, choice, listed
 from confsets.toolkit import Array
 
+Columns = Mapping[str, pd.Series]
 PLAIN_TYPES = {"numbers": float, "text": object}
-WEIGHTS: dict[str, Callable[[pd.Series], Array]] = {
-    "freq_weights": partial(read_counts, advice=" For sampling weights, use prob_weights=."),
-    "prob_weights": read_weights,
-}
 
 
 @dataclass(frozen=True)
@@ -84,65 +80,61 @@ class Source:
         return column
 
     def read(self, request: Request) -> Sample:
+        """Validate the data, drop the rows that are missing or weigh nothing, and encode them."""
         given = {key: value for key, value in request.extras.items() if value is not None}
         tables.same_index({"y": self.y, **given})
-        extras = {key: self.column(value, key) for key, value in given.items()}
+        extras: Columns = {key: self.column(value, key) for key, value in given.items()}
         taken = [value for value in given.values() if isinstance(value, str)]
-        formula = self.formula and self.formula.without(taken)
-        if formula:
+        source = replace(self, formula=self.formula.without(taken)) if self.formula else self
+        outputs, inputs = source._raw_columns(taken)
+
+        complete = _complete_rows([*outputs.values(), *inputs.values(), *extras.values()], request)
+        rows, weights, importance = _weighted_rows(complete, extras)
+        outputs, inputs, extras = (_take(part, rows) for part in (outputs, inputs, extras))
+
+        y, trials, response = _read_sides(source._left_side(outputs), request)
+        factors = [part for part in (weights, trials, importance) if part is not None]
+        total_weights = np.prod(factors, axis=0) if factors else None
+        X, design = source._read_inputs(inputs, len(y), total_weights, request.coding)
+        for name, values in [(response.name, y), *zip(design.names, X.T, strict=True)]:
+            columns.require_scale(values, f"Column {name!r}")
+        offset = _offset(extras)
+        grouping = extras.get("groups", extras.get("strata"))
+        groups = None if grouping is None else columns.codes(grouping)
+        if importance is not None:
+            importance /= np.average(importance, weights=weights)
+        dropped = int((~complete).sum())
+        sample = Sample(y, X, design, response, weights, offset, groups, rows, dropped, importance)
+        return sample if trials is None else _split_counts(sample, trials)
+
+    def _raw_columns(self, taken: list[str]) -> tuple[Columns, Columns]:
+        """The columns behind the response, and those behind the inputs."""
+        if formula := self.formula:
             names = formula.variables(formula.right)
             outputs = {name: self.column(name, name) for name in formula.variables(formula.left)}
         else:
             names = [name for name in self.table.columns if name not in taken]
             outputs = {"y": self.column(self.y, "y")}
-        inputs = {name: self.column(name, name) for name in names}
+        return outputs, {name: self.column(name, name) for name in names}
 
-        keep = _complete_rows([*outputs.values(), *inputs.values(), *extras.values()], request)
-        dropped = int((~keep).sum())
-        masses = {k: read(extras[k][keep]) for k, read in WEIGHTS.items() if k in extras}
-        positive = np.all([np.ones(keep.sum()), *masses.values()], axis=0)
-        keep[keep] = positive
-        weights, importance = (masses[k][positive] if k in masses else None for k in WEIGHTS)
-        if not keep.any():
-            raise DataError("There are no rows to fit: the data are empty, missing or weigh zero.")
-        rows = None if keep.all() else np.flatnonzero(keep)
-        if rows is not None:
-            inputs, outputs, extras = (
-                {name: column.iloc[rows] for name, column in part.items()}
-                for part in (inputs, outputs, extras)
-            )
-
-        sides = [formula.response(t, outputs) for t in formula.left] if formula else [outputs["y"]]
-        successes, trials, response = _read_sides(sides, request)
-        factors = [part for part in (weights, trials, importance) if part is not None]
-        both = np.prod(factors, axis=0) if factors else None
-        X, design = replace(self, formula=formula)._read_inputs(
-            inputs, len(successes), both, request.coding
-        )
-        for name, values in [(response.name, successes), *zip(design.names, X.T, strict=True)]:
-            columns.require_scale(values, f"Column {name!r}")
-        offset = _offset(extras)
-        groups = next((columns.codes(extras[k]) for k in ("groups", "strata") if k in extras), None)
-        if importance is not None:
-            importance /= np.average(importance, weights=weights)
-        sample = Sample(
-            successes, X, design, response, weights, offset, groups, rows, dropped, importance
-        )
-        return sample if trials is None else _split_counts(sample, trials)
+    def _left_side(self, outputs: Columns) -> list[pd.Series]:
+        if self.formula:
+            return [self.formula.response(term, outputs) for term in self.formula.left]
+        return [outputs["y"]]
 
     def _read_inputs(
-        self, inputs: Mapping[str, pd.Series], count: int, weights: Array | None, coding: Coding
+        self, inputs: Columns, count: int, weights: Array | None, coding: Coding
     ) -> tuple[Array, Design]:
         labels = self.formula.labels if self.formula else set()
-        dated = {k: dates.calendar(v) for k, v in inputs.items() if coding.dates and dates.holds(v)}
-        inputs = {
-            k: (v.astype("category") if k in labels else dates.days(v)) if k in dated else v
-            for k, v in inputs.items()
-        }
-        clean = {k: columns.read(column, as_labels=k in labels) for k, column in inputs.items()}
-        variables = {name: variable_of(column, weights) for name, column in clean.items()}
-        variables |= {k: replace(variables[k], calendar=dated[k]) for k in dated.keys() - labels}
-        types = {k: PLAIN_TYPES.get(columns.kind_of(inputs[k]), v.dtype) for k, v in clean.items()}
+        clean, variables, types = {}, {}, {}
+        for name, column in inputs.items():
+            calendar = None
+            if coding.dates and dates.holds(column):
+                calendar = None if name in labels else dates.calendar(column)
+                column = dates.days(column) if calendar else column.astype("category")
+            clean[name] = columns.read(column, as_labels=name in labels)
+            variables[name] = replace(variable_of(clean[name], weights), calendar=calendar)
+            types[name] = PLAIN_TYPES.get(columns.kind_of(column), clean[name].dtype)
         if coding.design:
             design = coding.design(self.formula, variables, types, self.named)
             return design.learn(clean, count, coding), design
@@ -157,7 +149,8 @@ class Source:
 
 def new_offset(design: Design, new: Any, fitted: Mapping[str, Any], **given: Any) -> Array:
     """The offset for new rows: as `given`, or from the columns that the `fitted` ones came from."""
-    frame, found = design.frame(new), {}
+    frame = design.frame(new)
+    extras = {}
     source = Source(frame, named=True, indexed=tables.has_index(new))
     for what, value in given.items():
         if value is None and isinstance(fitted[what], str) and fitted[what] in frame.columns:
@@ -167,16 +160,18 @@ def new_offset(design: Design, new: Any, fitted: Mapping[str, Any], **given: Any
             raise DataError(f"The model has {state}: predictions must match it.")
         if value is not None:
             constant = np.ndim(value) == 0 and not isinstance(value, str)
-            found[what] = source.column(np.full(len(frame), value) if constant else value, what)
-    return np.zeros(len(frame)) if (offset := _offset(found)) is None else offset
+            extras[what] = source.column(np.full(len(frame), value) if constant else value, what)
+    offset = _offset(extras)
+    return np.zeros(len(frame)) if offset is None else offset
 
 
-def _offset(extras: Mapping[str, pd.Series]) -> Array | None:
+def _offset(extras: Columns) -> Array | None:
     """The offset plus the logarithm of the exposure."""
     offset = columns.as_numbers(extras["offset"]) if "offset" in extras else None
     if "exposure" not in extras:
         return offset
-    if (exposure := columns.as_numbers(extras["exposure"])).min() <= 0:
+    exposure = columns.as_numbers(extras["exposure"])
+    if exposure.min() <= 0:
         raise DataError(
             f"The exposure must be positive, but holds {exposure.min():g}. Correct or drop the "
             f"{np.count_nonzero(exposure <= 0)} rows that have none."
@@ -196,6 +191,26 @@ def _complete_rows(used: list[pd.Series], request: Request) -> Array:
             )
         keep &= ~missing
     return keep
+
+
+def _weighted_rows(complete: Array, extras: Columns) -> tuple[Array | None, ...]:
+    """The complete rows of positive weight (None for all), with frequency and sampling weights."""
+    weights = {}
+    if "freq_weights" in extras:
+        advice = " For sampling weights, use prob_weights=."
+        weights["freq"] = read_counts(extras["freq_weights"][complete], advice)
+    if "prob_weights" in extras:
+        weights["prob"] = read_weights(extras["prob_weights"][complete])
+    positive = np.all([np.ones(complete.sum()), *weights.values()], axis=0)
+    if not positive.any():
+        raise DataError("There are no rows to fit: the data are empty, missing or weigh zero.")
+    rows = None if complete.all() and positive.all() else np.flatnonzero(complete)[positive]
+    kept = {kind: values[positive] for kind, values in weights.items()}
+    return rows, kept.get("freq"), kept.get("prob")
+
+
+def _take(table: Columns, rows: Array | None) -> Columns:
+    return table if rows is None else {name: column.iloc[rows] for name, column in table.items()}
 
 
 def _read_sides(sides: list[pd.Series], request: Request) -> tuple[Array, Array | None, Response]:
@@ -223,8 +238,7 @@ def _split_counts(sample: Sample, trials: Array) -> Sample:
     if sample.weights is not None:
         counts *= sample.weights[:, None]
     rows, failed = np.nonzero(counts)
-    # A cluster whose counts are all zero is gone.
-    groups = (
-        None if sample.groups is None else np.unique(sample.groups[rows], return_inverse=True)[1]
-    )
+    groups = sample.groups
+    if groups is not None:  # renumbered, since a cluster whose counts are all zero is gone
+        groups = np.unique(groups[rows], return_inverse=True)[1]
     return replace(sample.take(rows), y=1.0 - failed, weights=counts[rows, failed], groups=groups)

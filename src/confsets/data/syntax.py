@@ -21,7 +21,10 @@ def pieces(text: str) -> Iterator[tuple[str, bool]]:
             start = token.start()
         elif not depth:
             continue  # a bracket that only groups
-        depth += bool(opens) - (token[0] == ")")
+        if opens:
+            depth += 1
+        elif token[0] == ")":
+            depth -= 1
         if not depth:
             yield text[start : token.end()], True
             start = token.end()
@@ -68,9 +71,8 @@ def refuse_arithmetic(text: object) -> None:
     if not isinstance(text, str) or "~" not in text.strip()[1:]:
         raise DataError(f"A formula reads 'response ~ inputs'; got {text!r}.")
     left, _, right = outline(text).partition("~")
-    if not re.fullmatch(rf"{NAME}(\+{NAME})?", left) or re.search(
-        r"(^|\+)\s*[\d.]+\s*(\+|$)", left
-    ):
+    has_number = re.search(r"(^|\+)\s*[\d.]+\s*(\+|$)", left)
+    if has_number or not re.fullmatch(rf"{NAME}(\+{NAME})?", left):
         raise DataError(
             f"The left side of {text!r} must be one response, or 'successes + failures'. Put "
             "arithmetic inside I(), as in 'I(post - pre) ~ x' or 's + I(n - s) ~ x'."

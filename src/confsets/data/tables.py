@@ -14,13 +14,10 @@ def has_names(data: Any) -> bool:
     """Whether `data` carries column names of its own."""
     if isinstance(data, pd.DataFrame):
         return not isinstance(data.columns, pd.RangeIndex)
-    if isinstance(data, list | tuple):  # of records
-        records = [
-            row
-            for row in data[:1]
-            if isinstance(row, Mapping | pd.Series) or hasattr(row, "_fields")
-        ]
-        return bool(records) and has_names(pd.DataFrame(records))
+    if isinstance(data, list | tuple):
+        first = data[0] if data else None
+        is_record = isinstance(first, Mapping | pd.Series) or hasattr(first, "_fields")
+        return is_record and has_names(pd.DataFrame([first]))
     if isinstance(data, np.ndarray):
         return bool(data.dtype.names)
     return isinstance(data, Mapping) or hasattr(data, "columns") or bool(_own_name(data))

@@ -12,14 +12,16 @@ from confsets.toolkit import Array
 DATE = r"\d{1,4}([-/. ])\w{1,3}\1\d{1,4}(?:[\sT].*)?"
 NUMBER = r"[.,]?\d(?:[\d.,'’_\s]*\d)?(?:e[-+]?\d+)?"
 # "1,5", "$3", "(40)", "5%", "2024-01-31": nothing but a number or a date, however it is written.
-BARE = re.compile(rf"""[\s'"=$€£¥₹(+−–-]*(?:{DATE}|{NUMBER})[\s.'")%$€£¥₹]*""", re.IGNORECASE)
+BARE_NUMBER = re.compile(
+    rf"""[\s'"=$€£¥₹(+−–-]*(?:{DATE}|{NUMBER})[\s.'")%$€£¥₹]*""", re.IGNORECASE
+)
 # "12 kg", "100m", "<0.1", "2. HS Grad": one number among other signs. Not "18-25", nor "1st".
-MARKED = re.compile(
+NUMBER_WITH_UNIT = re.compile(
     rf"""([\s'"=$€£¥₹<>≤≥~(+−–-]*){NUMBER}(?!st$|nd$|rd$|th$)(\D{{0,12}})""", re.IGNORECASE
 )
-# More values than this, each with a unit, are measurements rather than the levels of a design.
+# A judgement: more values than this, each with a unit, are measurements and not levels.
 MOST_NAMED_AMOUNTS = 12
-# Enough distinct values to judge a column by.
+# A judgement about speed: the number of distinct values by which a column is classified.
 INSPECTED = 10_000
 
 
@@ -31,16 +33,18 @@ def odd_first(column: pd.Series) -> str:
 
 
 def refuse_numbers_as_text(column: pd.Series, values: Array, counts: Array) -> None:
+    """Refuse a column if half of its distinct `values`, or of its rows, look like numbers."""
     commonest = np.argsort(-counts, kind="stable")[:INSPECTED]
     values, counts = values[commonest], counts[commonest]
-    numeric = np.array([bool(BARE.fullmatch(value)) for value in values])
-    marked = [MARKED.fullmatch(value) for value in values]
-    marks = [found and (found[1] + "#" + found[2].strip()).casefold() for found in marked]
-    uses = Counter(filter(None, marks))
+    numeric = np.array([bool(BARE_NUMBER.fullmatch(value)) for value in values])
+    matches = [NUMBER_WITH_UNIT.fullmatch(value) for value in values]
+    units = [f"{match[1]}#{match[2].strip()}".casefold() if match else "" for match in matches]
+    uses = Counter(unit for unit in units if unit)
     # "100m" and "200m" name levels if they are few and recur; "12 kg" throughout is a quantity.
     few = len(values) <= min(MOST_NAMED_AMOUNTS, len(column) / 2)
-    if not few or (len(uses) == 1 and any(found and found[2][:1] == " " for found in marked)):
-        numeric |= np.array([uses[mark or ""] > 1 for mark in marks])
+    one_spaced_unit = len(uses) == 1 and any(m[2].startswith(" ") for m in matches if m)
+    if one_spaced_unit or not few:
+        numeric |= np.array([uses[unit] > 1 for unit in units])
     if numeric.mean() >= 0.5 or counts[numeric].sum() >= 0.5 * len(column):
         raise DataError(
             f"Column {column.name!r} looks like numbers or dates stored as text: "
