@@ -10,6 +10,11 @@ lazy from joblib import wrap_non_picklable_objects
 
 from confsets.toolkit import Array
 
+# Numerical tolerances, for a plugin's arithmetic and for the error of a central difference.
+SMALLEST_SCALE = 1e-12  # keeps a relative gap finite where both sides are 0
+NEGLIGIBLE_DERIVATIVE = 1e-8  # below this a difference is rounding alone
+DERIVATIVE_TOLERANCE = 1e-3  # relative
+
 
 def require(holds: object, fault: str) -> None:
     if not holds:
@@ -43,7 +48,7 @@ def require_shape(values: Any, shape: tuple[int, ...], what: str) -> Array:
 
 
 def require_close(got: Array, want: Array, fault: str, tolerance: float = 1e-8) -> None:
-    gap = np.abs(got - want).max() / max(np.abs(want).max(), np.abs(got).max(), 1e-12)
+    gap = np.abs(got - want).max() / max(np.abs(want).max(), np.abs(got).max(), SMALLEST_SCALE)
     require(gap <= tolerance, f"{fault} (relative gap {gap:.2g}).")
 
 
@@ -52,5 +57,6 @@ def require_derivative(
 ) -> None:
     """`given` must be the derivative of `function` at 0."""
     numerical = (function(step) - function(-step)) / (2 * step)
-    if max(np.abs(given).max(), np.abs(numerical).max()) > 1e-8:
-        require_close(given, numerical, f"{what} is not the derivative that differences give", 1e-3)
+    if max(np.abs(given).max(), np.abs(numerical).max()) > NEGLIGIBLE_DERIVATIVE:
+        fault = f"{what} is not the derivative that differences give"
+        require_close(given, numerical, fault, DERIVATIVE_TOLERANCE)

@@ -34,7 +34,7 @@ class PluginWarning(UserWarning):
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:
-    """Quote the first few values for a message."""
+    """The first `most` of `values`, quoted and joined for a message."""
     shown = [repr(str(value)) if isinstance(value, str) else str(value) for value in values]
     rest = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
@@ -48,7 +48,7 @@ def nearest(name: object, known: Iterable[str]) -> str:
 
 
 def choice(option: str, value: object, known: Iterable[str]) -> str:
-    """Return `value` if it is one of the names that `option` takes."""
+    """Return `value` if it is a `known` name, or raise an `OptionError` that names `option`."""
     names = list(known)
     if isinstance(value, str) and value in names:
         return value

@@ -21,7 +21,7 @@ LIMITS = {
 
 
 def enforce(what: str, amount: float, remedy: str) -> None:
-    """Raise `LimitError` if `amount` is past the limit on `what`."""
+    """Raise `LimitError` if `amount` is past the limit on `what`. `remedy` ends the message."""
     if amount > LIMITS[what]:
         raise LimitError(
             f"Too many {what}: {amount:,.0f}, and the limit is {LIMITS[what]:,}. {remedy}"

@@ -2,7 +2,7 @@
 
 import pickle
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
 from numbers import Real
@@ -35,6 +35,7 @@ __all__ = [
 Array = NDArray[Any]
 # What numba raises on a full disk, and on a damaged file in its cache.
 CACHE_FAULTS = (OSError, EOFError, pickle.UnpicklingError)
+SECONDS_BEFORE_BAR = 2  # a judgement: shorter work needs no progress bar
 
 
 def compiled[**P, T](function: Callable[P, T]) -> Callable[P, T]:
@@ -86,7 +87,7 @@ _LIMITING = threading.Lock()
 
 @contextmanager
 def one_thread(small: bool = True) -> Iterator[None]:
-    """Keep BLAS to one thread for small matrices.
+    """A context that keeps BLAS to one thread, if the matrices are `small`.
 
     NumPy and SciPy each bring a pool of threads, and on short calls the two wait on each other.
     """
@@ -99,14 +100,17 @@ def one_thread(small: bool = True) -> Iterator[None]:
 
 
 def progress[T](items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
-    """Iterate, with a bar after two seconds on a terminal or in a notebook, and none in a log."""
+    """Yield `items`, with a bar after two seconds on a terminal or in a notebook, but not a log.
+
+    The bar shows `label`, and counts up to `total`, by default the number of items.
+    """
     start = monotonic()
     remaining = iter(items)
-    if total is None and hasattr(items, "__len__"):
-        total = items.__len__()
+    if total is None and isinstance(items, Sized):
+        total = len(items)
     for done, item in enumerate(remaining, start=1):
         yield item
-        if monotonic() - start > 2 and done != total:
+        if monotonic() - start > SECONDS_BEFORE_BAR and done != total:
             yield from tqdm(remaining, label, total, initial=done, leave=False, disable=None)
 
 
@@ -117,7 +121,7 @@ def blocks(count: int, width: int, entries: int = 2**18) -> list[slice]:
 
 
 def expit(eta: Array) -> Array:
-    """1 / (1 + exp(-eta)); several times faster than SciPy's on long arrays."""
+    """The logistic function 1 / (1 + exp(-eta)). On long arrays it is faster than SciPy's."""
     result = np.asarray(np.negative(eta, dtype=float))
     with np.errstate(over="ignore"):
         np.exp(result, out=result)
@@ -128,10 +132,14 @@ def expit(eta: Array) -> Array:
 def number(
     option: str, value: object, low: float = 0, high: float = np.inf, *, whole: bool = False
 ) -> float:
-    """Return an option's value if it is a number strictly between `low` and `high`."""
+    """Return `value` if it is a number strictly between `low` and `high`, and `whole` if asked.
+
+    Otherwise raise an `OptionError` that names `option`.
+    """
     if isinstance(value, Real) and not isinstance(value, bool):
         result = float(value)
         if low < result < high and (not whole or result.is_integer()):
             return result
     span = f"above {low:g}" if high == np.inf else f"between {low:g} and {high:g}"
-    raise OptionError(f"{option} must be a {'whole ' * whole}number {span}; got {value!r}.")
+    kind = "whole number" if whole else "number"
+    raise OptionError(f"{option} must be a {kind} {span}; got {value!r}.")

@@ -8,14 +8,14 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Check:
-    """A check, its value, and what that means for the user. Summaries show those not `ok`.
+    """One row of a fit's `diagnostics`.
 
-    `ok` is None for a value that nothing tests.
-
-    Examples
-    --------
-    >>> cs.Check("rank", 12, "The features span the kernel.").ok
-    True
+    Attributes
+    ----------
+    name, value, meaning
+        What was checked, what was found, and a sentence on what that means for the user.
+    ok : bool or None
+        If False, summaries show `meaning` as a warning. None for a value that nothing tests.
     """
 
     name: str
@@ -25,6 +25,7 @@ class Check:
 
 
 def verdict(name: str, value: float | str, ok: object, fine: str, trouble: str) -> Check:
+    """A check whose meaning is the sentence `fine` if it passed, and otherwise `trouble`."""
     return Check(name, value, fine if ok else trouble, bool(ok))
 
 

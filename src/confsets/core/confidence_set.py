@@ -13,13 +13,13 @@ class ConfidenceSet(ABC):
     Attributes
     ----------
     level : float
+        The confidence level, 1 - α.
     method : str
         A sentence on how it tests.
-    names : sequence of str
-    estimate : (k,) array
-    checks : sequence of Check
+    names, estimate, checks
+        The k parameters' names, their (k,) estimate, and the fit's diagnostics.
     least_pvalue : float
-        The smallest that its tests can give.
+        The smallest p-value that its tests can give.
     """
 
     level: float

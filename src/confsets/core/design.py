@@ -11,6 +11,8 @@ import pandas as pd
 from confsets.errors import OptionError, choice, listed
 from confsets.toolkit import Array
 
+MILLISECONDS_PER_DAY = 86_400_000
+
 
 @dataclass(frozen=True)
 class Calendar:
@@ -20,11 +22,12 @@ class Calendar:
     zone: Any = None
 
     def shown(self, days: Any) -> Any:
-        """To the millisecond, which is as much as a float holds of a date."""
-        ticks = np.round(np.ravel(days) * 86_400_000).astype("m8[ms]")
-        found: Any = pd.Index(ticks + np.datetime64(0, "ms") if self.dates else ticks)
-        found = found.tz_localize("UTC").tz_convert(self.zone) if self.zone else found
-        return found if np.ndim(days) else found[0]
+        """Days as dates or durations, to the millisecond, which is all that a float holds."""
+        ticks = np.round(np.ravel(days) * MILLISECONDS_PER_DAY).astype("m8[ms]")
+        times: Any = pd.Index(ticks + np.datetime64(0, "ms") if self.dates else ticks)
+        if self.zone:
+            times = times.tz_localize("UTC").tz_convert(self.zone)
+        return times if np.ndim(days) else times[0]
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,10 @@ class Variable:
     calendar: Calendar | None = None
 
     def shown(self, values: Any) -> Any:
-        """Numbers as the user's own kind of value."""
-        numbers = self.calendar and np.asarray(values).dtype.kind == "f"
-        return self.calendar.shown(values) if self.calendar and numbers else values
+        """The values for display: days as dates or durations, if the column held those."""
+        if self.calendar and np.asarray(values).dtype.kind == "f":
+            return self.calendar.shown(values)
+        return values
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,14 @@ class Term:
 
 @dataclass(frozen=True)
 class Effect:
-    """A slope along one column or, with `change`, the move of some columns between two values.
+    """How one input's effect is measured: by a slope, or by a first difference.
 
-    Examples
-    --------
-    >>> kernel_fit.model.sample.effects
-    [Effect(name='x', columns=(0,), change=None)]
+    Attributes
+    ----------
+    name, columns
+        Its label in tables, and the positions in `Sample.X` of the columns that it moves.
+    change : (array, array) or None
+        Those columns' values before and after, for a first difference; None for a slope.
     """
 
     name: str
@@ -106,13 +112,17 @@ class Design(ABC):
         A factor must have a dummy for every level.
         """
         if term.categorical:
-            unit, start = np.eye(len(term.columns)), len(term.name) + 1
+            dummies = np.eye(len(term.columns))
+            start = len(term.name) + 1  # "g[a]" becomes "g[T.a]"
             names = [f"{term.name}[T.{self.names[column][start:]}" for column in term.columns]
-            changes = [(j, (unit[term.reference], after)) for j, after in enumerate(unit)]
-            return [Effect(names[j], term.columns, c) for j, c in changes if j != term.reference]
+            return [
+                Effect(name, term.columns, (dummies[term.reference], dummies[j]))
+                for j, name in enumerate(names)
+                if j != term.reference
+            ]
         values = X[:, term.columns[0]]
-        ends = values.min(keepdims=True), values.max(keepdims=True)
-        return [Effect(term.name, term.columns, ends if two_valued(values) else None)]
+        change = values.min(keepdims=True), values.max(keepdims=True)
+        return [Effect(term.name, term.columns, change if two_valued(values) else None)]
 
 
 def two_valued(values: Array) -> bool:

@@ -6,47 +6,51 @@ import numpy as np
 
 from confsets.toolkit import Array
 
-# Near the cube root of the machine's precision, which is the best step for a central difference.
-STEP = 1e-5
+# Numerical: near the cube root of the machine's precision, the best step for a central difference.
+DIFFERENCE_STEP = 1e-5
 
 
 class Link(ABC):
-    """A rising map from an index η to a mean μ. Write `mean`, `slope` and `link`.
+    r"""An increasing link function g. Write `mean`, `slope` and `link`, to act elementwise.
 
-    Examples
-    --------
-    >>> isinstance(cs.family("probit"), cs.Link)
-    True
+    .. math:: \eta = g(\mu)
+
+    Here η, the `index`, is the linear predictor, and μ is the `mean` of the response.
     """
 
     @abstractmethod
     def mean(self, index: Array) -> Array:
-        """μ at an index."""
+        """The inverse link, μ = g⁻¹(η)."""
 
     @abstractmethod
     def slope(self, index: Array) -> Array:
-        """dμ/dη."""
+        """The derivative dμ/dη."""
 
     @abstractmethod
     def link(self, mean: Array) -> Array:
-        """The inverse of `mean`."""
+        """The index η = g(μ)."""
 
     def curvature(self, index: Array) -> Array:
-        """d²μ/dη²; by default from differences."""
-        return np.asarray((self.slope(index + STEP) - self.slope(index - STEP)) / (2 * STEP))
+        """The second derivative d²μ/dη²; by default a central difference of `slope`."""
+        h = DIFFERENCE_STEP
+        return np.asarray((self.slope(index + h) - self.slope(index - h)) / (2 * h))
 
     def derivative(self, index: Array, order: int = 0) -> Array:
-        """`mean`, `slope` or `curvature`, by its order."""
+        """`mean`, `slope` or `curvature`, for an `order` of 0, 1 or 2."""
         return (self.mean, self.slope, self.curvature)[order](index)
 
 
 class Distribution(ABC):
-    """A response's law given its mean μ, in an exponential family at unit dispersion.
+    r"""A response's distribution given its mean μ, in an exponential family at unit dispersion.
+
+    .. math:: \log p(y \mid \mu) = y \eta - b(\eta) + c(y), \qquad \mu = b'(\eta)
+
+    Write `draw`, `log_density` and `variance`, to act elementwise, and set `canonical_link`.
 
     Attributes
     ----------
     canonical_link : Link
-        The link whose index is the natural parameter.
+        The link whose index is the natural parameter η.
     binary : bool
         Whether the response is 0 or 1, so that its variance can only be `variance`.
     counts : bool
@@ -54,37 +58,40 @@ class Distribution(ABC):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import confsets as cs
     >>> cs.family("poisson").distribution.draw(np.array([0.1, 0.9]), np.full(2, 3.0))
     array([1., 5.])
     """
 
     canonical_link: Link
-    binary = counts = False
+    binary = False
+    counts = False
 
     @abstractmethod
     def draw(self, uniforms: Array, mean: Array) -> Array:
-        """A response for each uniform. At a fixed uniform it never falls as the mean rises."""
+        """A response for each of `uniforms`, such as its quantile. None may fall as μ rises."""
 
     @abstractmethod
     def log_density(self, y: Array | float, mean: Array) -> Array:
-        """log p(y | μ), up to a term in y alone."""
+        """The log-likelihood log p(y | μ), up to a term in y alone."""
 
     @abstractmethod
     def variance(self, mean: Array) -> Array:
-        """V(μ)."""
+        """The variance function V(μ) = b''(η)."""
 
     def totals(self, rng: np.random.Generator, mean: Array, trials: Array) -> Array:
-        """For (G, n) means, the sum of so many responses in each column. Override it for speed."""
-        each = np.repeat(mean, trials.astype(int), axis=1)
-        draws = self.draw(rng.random(each.shape), each)
+        """For (G, n) means, sums of `trials[i]` draws in column i. Override it for speed."""
+        means = np.repeat(mean, trials.astype(int), axis=1)
+        draws = self.draw(rng.random(means.shape), means)
         return np.add.reduceat(draws, (np.cumsum(trials) - trials).astype(int), axis=1)
 
     def score(self, y: Array | float, mean: Array) -> Array:
-        """∂ log p/∂μ = (y - μ) / V(μ)."""
+        """The score, ∂ log p/∂μ = (y - μ) / V(μ)."""
         return np.asarray((y - mean) / self.variance(mean))
 
     def canonical_log_density(self, y: Array, index: Array) -> Array:
-        """`log_density` at the natural parameter. Override it where the mean can round off."""
+        """`log_density` at the natural parameter `index`. Override it where μ can round off."""
         return self.log_density(y, self.canonical_link.mean(index))
 
 

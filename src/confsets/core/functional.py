@@ -12,15 +12,17 @@ class Functional(ABC):
 
     Examples
     --------
-    >>> class Ratio(cs.Functional):
+    >>> import numpy as np
+    >>> import confsets as cs
+    >>> class Change(cs.Functional):  # f(2) - f(1)
     ...     def linearise(self, fit):
-    ...         top, bottom = fit.features(fit.encode([1.0, 2.0]))
-    ...         a, b = top @ fit.coef, bottom @ fit.coef
-    ...         return cs.Linearisation(np.array([a / b]), np.array([top / b - a * bottom / b**2]))
-    >>> kernel_fit.conf_set(Ratio()).conf_int().shape
-    (1, 2)
+    ...         return fit.weighted_sum(fit.encode([1.0, 2.0]), values=[-1, 1], names=["change"])
+    >>> x = np.linspace(0, 3, 100)
+    >>> y = x**2 + np.random.default_rng(0).normal(0, 0.1, 100)
+    >>> cs.KernelModel(y, x).fit().conf_set(Change()).params.round().to_dict()
+    {'change': 3.0}
     """
 
     @abstractmethod
     def linearise(self, fit: Any) -> Any:
-        """The `Linearisation` at a `FittedFunction`."""
+        """The value and derivative, as a `Linearisation`, at `fit`, a `FittedFunction`."""

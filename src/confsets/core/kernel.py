@@ -4,20 +4,27 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from confsets.errors import OptionError, listed
 from confsets.toolkit import Array, blocks
 
+LOG_BANDWIDTH_STEP = 1e-4  # numerical: the step of a central difference
+DIAGONAL_BLOCK_ROWS = 64  # a judgement about speed: fewer calls, against more values thrown away
+
 
 class Kernel(ABC):
-    """A positive definite kernel. Write `matrix`, and `gradient` if it has one.
+    r"""A positive definite kernel. Write `matrix`, and `gradient` if it has one.
+
+    .. math:: k(a, b) = k_0(u, v), \qquad u = (a - c) / h, \quad v = (b - c) / h
+
+    Here k₀ is `matrix` and h is `bandwidth`. The centre c, `origin`, is 0 unless the model sets h.
 
     Parameters
     ----------
-    bandwidth : float or (d,) array, optional
+    bandwidth : float, (d,) array or dict by column, optional
         What the inputs are divided by, in their own units. Left out, the inputs are standardised
         and the model chooses the width.
 
@@ -30,6 +37,7 @@ class Kernel(ABC):
 
     Examples
     --------
+    >>> import confsets as cs
     >>> class Cauchy(cs.Kernel):
     ...     def matrix(self, U, V):
     ...         return 1 / (1 + ((U[:, None] - V) ** 2).sum(axis=2))
@@ -58,10 +66,10 @@ class Kernel(ABC):
 
     @abstractmethod
     def matrix(self, U: Array, V: Array) -> Array:
-        """The (n, q) kernel values between inputs already divided by the bandwidth."""
+        """The (n, q) values k₀(u, v), for (n, d) `U` and (q, d) `V` divided by the bandwidth."""
 
     def gradient(self, U: Array, V: Array) -> Array:
-        """∂k(u, v)/∂u, shape (n, q, d), for inputs already divided by the bandwidth."""
+        """∂k₀(u, v)/∂u, shape (n, q, d), for the same arguments as `matrix`."""
         raise OptionError(
             f"The {type(self).__name__} kernel is not differentiable, so the fit has no gradient. "
             "Use a smooth kernel, or a contrast between two points."
@@ -69,6 +77,7 @@ class Kernel(ABC):
 
     @property
     def differentiable(self) -> bool:
+        """Whether the class defines `gradient`."""
         return type(self).gradient is not Kernel.gradient
 
     @property
@@ -83,16 +92,16 @@ class Kernel(ABC):
 
     @property
     def narrowest(self) -> Any:
-        """The bandwidth or, for a sum or product, the smallest of its parts'."""
+        """The bandwidth, or 1 if it is `free`. For a sum or product, the least of its parts'."""
         return 1.0 if self.free else self.bandwidth
 
     def scaled(self, origin: Array, bandwidth: Array) -> Self:
-        """A copy in which each bandwidth that was left out is set, and its inputs centred."""
+        """A copy in which each `free` part takes this (d,) `origin` and `bandwidth`."""
         if not self.free:
             return self
-        twin = copy.copy(self)
-        twin.origin, twin.bandwidth = origin, bandwidth
-        return twin
+        kernel = copy.copy(self)
+        kernel.origin, kernel.bandwidth = origin, bandwidth
+        return kernel
 
     def aligned(self, columns: Sequence[str]) -> Self:
         """A copy in which bandwidths that were given by name follow the order of `columns`."""
@@ -103,15 +112,13 @@ class Kernel(ABC):
                 f"The bandwidths are for {listed(self._labels)}, "
                 f"but the input columns are {listed(columns)}."
             )
-        twin = copy.copy(self)
-        twin._labels, twin.bandwidth = (
-            columns,
-            self.bandwidth[[self._labels.index(c) for c in columns]],
-        )
-        return twin
+        kernel = copy.copy(self)
+        kernel._labels = columns
+        kernel.bandwidth = self.bandwidth[[self._labels.index(column) for column in columns]]
+        return kernel
 
     def divided(self, X: Any) -> Array:
-        """Inputs in their own units, as `matrix` takes them."""
+        """(x - c) / h for each row x of `X`: the inputs as `matrix` takes them."""
         X = np.asarray(X, dtype=float).reshape(len(X), -1)
         if np.size(self.bandwidth) not in (1, X.shape[1]):
             raise OptionError(
@@ -120,31 +127,39 @@ class Kernel(ABC):
         return np.asarray((X - self.origin) / self.narrowest)
 
     def __call__(self, A: Any, B: Any) -> Array:
-        """The kernel values between inputs in their own units."""
+        """The (n, q) values k(a, b), for (n, d) `A` and (q, d) `B` in their own units."""
         return self.matrix(self.divided(A), self.divided(B))
 
     def slopes(self, A: Array, B: Array) -> Array:
-        """∂k(a, b)/∂a, shape (n, q, d), in the inputs' own units."""
+        """∂k(a, b)/∂a, shape (n, q, d), for `A` and `B` in their own units."""
         gradient = self.gradient(self.divided(A), self.divided(B))
         return np.asarray(gradient / self.narrowest)
 
     def diagonal(self, X: Array) -> Array:
-        """k(x, x) for each row."""
-        return np.concatenate([self(X[part], X[part]).diagonal() for part in blocks(len(X), 1, 64)])
+        """k(x, x) for each row x of `X`."""
+        parts = blocks(len(X), 1, DIAGONAL_BLOCK_ROWS)
+        return np.concatenate([self(X[part], X[part]).diagonal() for part in parts])
 
     def width_derivative(
         self, origin: Array, bandwidth: Array, A: Array, B: Array, weights: Array
     ) -> Array:
-        """∂ Σ weights ∘ k(A, B) / ∂ log bandwidth, shape (d,), for `scaled(origin, bandwidth)`."""
-        totals = [
-            np.vdot(weights, self.scaled(origin, bandwidth * np.exp(step))(A, B))
-            for step in 1e-4 * np.vstack([np.eye(len(bandwidth)), -np.eye(len(bandwidth))])
-        ]
-        return np.asarray(np.subtract(*np.split(np.array(totals), 2)) / 2e-4)
+        r"""The (d,) gradient of a weighted sum of kernel values, for tuning the bandwidths.
+
+        .. math:: \frac{\partial}{\partial \log h_j} \sum_{i, l} w_{il} \, k(a_i, b_l)
+
+        Here w is `weights` and k is `scaled(origin, bandwidth)`. By default, central differences.
+        """
+
+        def total(step: Array) -> Any:
+            return np.vdot(weights, self.scaled(origin, bandwidth * np.exp(step))(A, B))
+
+        steps = LOG_BANDWIDTH_STEP * np.eye(len(bandwidth))
+        differences = [total(step) - total(-step) for step in steps]
+        return np.asarray(np.divide(differences, 2 * LOG_BANDWIDTH_STEP))
 
     def factor(self, X: Array, tolerance: float = 1e-12, max_rank: int = 2000) -> Any:
-        """A `Factor`: features whose inner products match the kernel on X, to a relative error."""
-        return _supplied("Factor").of(self, X, self.diagonal(X), tolerance, max_rank)
+        """A `Factor` of at most `max_rank` features that match k on `X` to relative `tolerance`."""
+        return _plugin_class("Factor").of(self, X, self.diagonal(X), tolerance, max_rank)
 
     def __add__(self, other: Kernel) -> Kernel:
         return self._combined("Sum", other)
@@ -152,11 +167,11 @@ class Kernel(ABC):
     def __mul__(self, other: Kernel) -> Kernel:
         return self._combined("Product", other)
 
-    def _combined(self, how: str, other: Kernel) -> Kernel:
-        pair: Kernel = _supplied(how)(self, other) if isinstance(other, Kernel) else NotImplemented
-        return pair
+    def _combined(self, name: str, other: Kernel) -> Kernel:
+        combined = _plugin_class(name)(self, other) if isinstance(other, Kernel) else NotImplemented
+        return cast(Kernel, combined)
 
 
-def _supplied(name: str) -> Any:
+def _plugin_class(name: str) -> Any:
     """A class that a plugin holds. Only the facade knows which plugin."""
     return resolve_name(f"confsets:{name}")

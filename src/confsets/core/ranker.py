@@ -21,6 +21,7 @@ class Ranker(ABC):
 
     Examples
     --------
+    >>> import confsets as cs
     >>> class Moments(cs.Ranker):
     ...     def scores(self, labels, candidate):
     ...         return (((labels - candidate.prob) @ candidate.X) ** 2).sum(axis=1)
@@ -33,19 +34,19 @@ class Ranker(ABC):
 
     @abstractmethod
     def scores(self, labels: Array, candidate: Any) -> Array:
-        """One score for each row of the read-only (m, n) 0/1 `labels`, against a `Candidate`.
+        """The (m,) test statistics of the sets against a `Candidate`. Larger is a worse fit.
 
-        Larger is a worse fit.
+        `labels` is a read-only (m, n) array with a set in each row: 0.0 and 1.0, or counts.
         """
 
     def bind(self, family: Any, X: Array) -> Ranker:
-        """A new ranker suited to the `ParametricFamily`. Called once a fit, before `prepare`."""
+        """A new ranker for a `ParametricFamily` and inputs `X`. Called once, before `prepare`."""
         return self
 
     def prepare(self, X: Array, rng: np.random.Generator) -> Ranker:
-        """A new ranker that holds whatever can be worked out from the inputs alone."""
+        """A new ranker that holds what depends on the inputs `X` alone, or on draws by `rng`."""
         return self
 
     def focus(self, direction: Array) -> Ranker:
-        """A new ranker whose region is narrow along a (k,) direction of θ, or a (j, k) stack."""
+        """A new ranker whose region is narrow along a (k,) `direction` of θ, or a (j, k) stack."""
         return self

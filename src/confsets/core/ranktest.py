@@ -1,4 +1,4 @@
-"""The guarantee: draw responses under a candidate, hide the observed ones among them, and rank."""
+"""The exact Monte Carlo test: rank the observed responses among sets drawn under a candidate."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -10,16 +10,20 @@ from confsets import seeds
 from confsets.core.family import Distribution
 from confsets.toolkit import Array, blocks, progress, read_only
 
-# Scores this close are equal but for rounding. Counting more ties only widens an interval.
-TIE = 1e-7
+# Numerical: scores this close, relatively, are tied. Counting more ties only widens an interval.
+TIE_TOLERANCE = 1e-7
+UNIFORMS_PER_BLOCK = 2**21  # a judgement about memory: 16 MB
 
 
 class RankTest:
-    """m sets of responses: the observed one, and m - 1 that follow the candidate's means.
+    r"""m sets of responses: the observed one, and m - 1 that follow the candidate's means.
 
     The uniforms behind them are drawn once, so that the region is one fixed set. The observed set
-    sits at a random position and ties break by position, so under the true means its rank is
-    uniform for any function of the m sets.
+    sits at a random `position` π. With scores :math:`Z_1, \dots, Z_m`, its rank is
+
+    .. math:: R = 1 + \#\{i < \pi : Z_i \le Z_\pi\} + \#\{i > \pi : Z_i < Z_\pi\}
+
+    Under the true means the sets are exchangeable, so R is uniform on 1, ..., m for any scores.
     """
 
     def __init__(self, distribution: Distribution, y: Array, m: int, seed: int) -> None:
@@ -33,7 +37,7 @@ class RankTest:
     def uniform_blocks(self) -> Iterator[tuple[slice, Array]]:
         """A few observations at a time, and their (observations, m) uniforms."""
         rng = seeds.stream(self.seed, "labels")
-        for part in progress(blocks(len(self.y), self.m, 2**21), "resampling"):
+        for part in progress(blocks(len(self.y), self.m, UNIFORMS_PER_BLOCK), "resampling"):
             yield part, rng.random((part.stop - part.start, self.m))
 
     def _sets(self, uniforms: Array, mean: Array, part: slice) -> Array:
@@ -59,15 +63,17 @@ class RankTest:
         return read_only(self._sets(self.uniforms, mean, slice(None)))
 
     def rank(self, scores: Array) -> Array:
-        """The observed set's rank, from 1 to m, in each row of (G, m) scores."""
+        """The observed set's rank R in each row of (G, m) scores."""
         observed = scores[:, self.position, None]
         before = np.count_nonzero(scores[:, : self.position] <= observed, axis=1)
-        return np.asarray(
-            1 + before + np.count_nonzero(scores[:, self.position :] < observed, axis=1)
-        )
+        after = np.count_nonzero(scores[:, self.position :] < observed, axis=1)
+        return np.asarray(1 + before + after)
 
     def support(self, scores: Array) -> Array:
-        """m times the p-value, with ties counted in the candidate's favour."""
+        r"""The number of sets as extreme as the observed one, ties included: m times the p-value.
+
+        .. math:: \#\{i : Z_i \ge Z_\pi - \varepsilon |Z_\pi|\}, \qquad \varepsilon = 10^{-7}
+        """
         observed = scores[:, self.position, None]
-        lowest = observed * (1 - TIE * np.sign(observed))
-        return np.asarray(np.count_nonzero(scores >= lowest, axis=1))
+        threshold = observed * (1 - TIE_TOLERANCE * np.sign(observed))
+        return np.asarray(np.count_nonzero(scores >= threshold, axis=1))

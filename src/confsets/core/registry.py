@@ -6,7 +6,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import pluggy
@@ -89,10 +89,13 @@ def _load(point: EntryPoint, table: Table) -> None:
 def _add(table: Table, kind: str, name: str, entry: Entry) -> None:
     if not (isinstance(entry.cls, type) and issubclass(entry.cls, BASES[kind])):
         raise PluginError(f"The {kind} {name!r} is not a subclass of a {kind}'s base class.")
-    held = table.get((kind, name))
+    existing = table.get((kind, name))
     # Running a notebook cell again redefines a class; that is no clash.
-    if held and (held.source, held.cls.__qualname__) != (entry.source, entry.cls.__qualname__):
-        raise PluginError(f"The {kind} name {name!r} belongs to {held.source}; choose another.")
+    if existing and (existing.source, existing.cls.__qualname__) != (
+        entry.source,
+        entry.cls.__qualname__,
+    ):
+        raise PluginError(f"The {kind} name {name!r} belongs to {existing.source}; choose another.")
     table[kind, name] = entry
 
 
@@ -108,12 +111,13 @@ def register(name: str, cls: type) -> None:
 
     Examples
     --------
+    >>> import confsets as cs
     >>> class Total(cs.Ranker):
     ...     def scores(self, labels, candidate):
     ...         return (labels - candidate.prob).sum(axis=1) ** 2
     >>> cs.register("total", Total)
-    >>> isinstance(cs.ranker("total"), Total)
-    True
+    >>> cs.ExactModel([0, 1, 0, 1], [1, 2, 3, 4], ranker="total").fit(rng=0).contains([9, 0])
+    False
     """
     for kind, base in BASES.items():
         if isinstance(cls, type) and issubclass(cls, base):
@@ -122,12 +126,13 @@ def register(name: str, cls: type) -> None:
 
 
 def plugins() -> pd.DataFrame:
-    """List all that is registered: its kind, name, source and description.
+    """A frame of all that is registered, with its `kind`, `name`, `source` and `description`.
 
     Examples
     --------
-    >>> cs.plugins().query("name == 'knn'")["source"].item()
-    'confsets_resampling'
+    >>> import confsets as cs
+    >>> cs.plugins().query("name == 'knn'")[["kind", "source"]].values.tolist()
+    [['ranker', 'confsets_resampling']]
     """
     rows = [
         (kind, name, entry.source, (entry.cls.__doc__ or "").strip().partition("\n")[0])
@@ -136,7 +141,7 @@ def plugins() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["kind", "name", "source", "description"])
 
 
-_signature = cache(inspect.signature)  # dearer than the rest of a small fit's set-up
+_signature = cache(inspect.signature)  # it costs more than the rest of a small fit's set-up
 
 
 def resolve(kind: str, base: Any, given: object, /, **options: Any) -> Any:
@@ -147,14 +152,7 @@ def resolve(kind: str, base: Any, given: object, /, **options: Any) -> Any:
         return given
     if not isinstance(given, str):
         raise OptionError(f"Expected the name or an instance of a suitable {kind}; got {given!r}.")
-    classes = {name: entry.cls for (of, name), entry in _table().items() if of == kind}
-    if not issubclass(cls := classes.get(given, object), base):
-        suitable = {name: c for name, c in sorted(classes.items()) if issubclass(c, base)}
-        for ours, offered in suitable.items():
-            # A class may list what other packages call it.
-            if given in vars(offered).get("known_as", ()):
-                raise OptionError(f"Unknown {kind} {given!r}. Did you mean {ours!r}?")
-        choice(kind, given, suitable)
+    cls = _find(kind, base, given)
     signature = _signature(cls)
     try:
         signature.bind(**options)
@@ -168,6 +166,19 @@ def resolve(kind: str, base: Any, given: object, /, **options: Any) -> Any:
     return cls(**options)
 
 
+def _find(kind: str, base: type, name: str) -> type:
+    """The subclass of `base` that is registered under `name`."""
+    entry = _table().get((kind, name))
+    if entry and issubclass(entry.cls, base):
+        return entry.cls
+    of_kind = {key[1]: entry.cls for key, entry in sorted(_table().items()) if key[0] == kind}
+    suitable = {ours: cls for ours, cls in of_kind.items() if issubclass(cls, base)}
+    for ours, cls in suitable.items():
+        if name in vars(cls).get("known_as", ()):  # what other packages call it
+            raise OptionError(f"Unknown {kind} {name!r}. Did you mean {ours!r}?")
+    return suitable[choice(kind, name, suitable)]  # which raises, and lists the names
+
+
 def name_of(instance: object) -> str:
     """The registered name of an instance's class, or else the class's own."""
     names = (name for (_, name), entry in _table().items() if entry.cls is type(instance))
@@ -175,47 +186,34 @@ def name_of(instance: object) -> str:
 
 
 def family(name: str, **options: Any) -> Any:
-    """Build a registered `ParametricFamily` or `KernelFamily`.
+    """Build the `ParametricFamily` or `KernelFamily` registered as `name`, with its `options`.
 
     Examples
     --------
-    >>> cs.family("smooth-pinball", quantile=0.9).quantile
-    0.9
+    >>> import confsets as cs
+    >>> cs.family("probit").link(0.975).round(2).item()
+    1.96
     """
     return resolve("family", Family, name, **options)
 
 
 def ranker(name: str, **options: Any) -> Ranker:
-    """Build a registered `Ranker`.
-
-    Examples
-    --------
-    >>> cs.ranker("knn", k=10).k
-    10
-    """
-    built: Ranker = resolve("ranker", Ranker, name, **options)
-    return built
+    """Build the `Ranker` registered as `name`, with its `options`, as in `ranker("knn", k=10)`."""
+    return cast(Ranker, resolve("ranker", Ranker, name, **options))
 
 
 def kernel(name: str, **options: Any) -> Kernel:
-    """Build a registered `Kernel`.
+    """Build the `Kernel` registered as `name`, with its `options`.
 
     Examples
     --------
-    >>> cs.kernel("laplacian", bandwidth=2)([[0.0]], [[2.0]]).round(3)
+    >>> import confsets as cs
+    >>> cs.kernel("laplacian", bandwidth=2)([[0.0]], [[2.0]]).round(3)  # exp(-1)
     array([[0.368]])
     """
-    built: Kernel = resolve("kernel", Kernel, name, **options)
-    return built
+    return cast(Kernel, resolve("kernel", Kernel, name, **options))
 
 
 def functional(name: str, **options: Any) -> Functional:
-    """Build a registered `Functional`.
-
-    Examples
-    --------
-    >>> isinstance(cs.functional("integral", lower=0, upper=1), cs.Functional)
-    True
-    """
-    built: Functional = resolve("functional", Functional, name, **options)
-    return built
+    """Build the `Functional` registered as `name`, with its `options`, for `conf_set`."""
+    return cast(Functional, resolve("functional", Functional, name, **options))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from confsets.toolkit import Array
 class Response:
     """A response's name and, if it is binary, the event that 1 stands for.
 
-    It is `averaged` if each value is the mean of as many draws as its row's importance.
+    It is `counted` if it was given as successes and failures, and `averaged` if each value is the
+    mean of as many draws as its row's importance.
     """
 
     name: str
@@ -36,19 +36,18 @@ class Sample:
         The response; 0 or 1 if it is binary.
     X : (n, d) array
         The inputs, without an added intercept.
-    weights : (n,) array or None
-        How many times each row occurred.
+    design, response
+        The names and terms of the columns of X; the response's `name`, and its `event` if binary.
+    weights, offset : (n,) array or None
+        How many times each row occurred; the known part of its index, log exposure included.
     groups : (n,) array or None
         The codes of clusters or strata, from 0 up.
     rows : (n,) array or None
         Where each row stood in the user's data, if that is not 0, 1, 2, ...
+    dropped : int
+        How many rows were left out for missing values.
     importance : (n,) array or None
         What one occurrence counts for in the loss and in averages, such as a sampling weight.
-
-    Examples
-    --------
-    >>> kernel_fit.model.sample.X.shape
-    (200, 1)
     """
 
     y: Array
@@ -69,16 +68,17 @@ class Sample:
 
     @property
     def nobs(self) -> int:
+        """The number of observations: the sum of `frequencies`."""
         return len(self.y) if self.weights is None else round(self.weights.sum())
 
     @property
     def frequencies(self) -> Array:
-        """`weights`, or ones."""
+        """How many times each row occurred: `weights`, or ones."""
         return np.broadcast_to(1.0, self.y.shape) if self.weights is None else self.weights
 
     @property
     def masses(self) -> Array:
-        """`frequencies` times any `importance`."""
+        """Each row's total weight: `frequencies` times any `importance`."""
         return self.frequencies if self.importance is None else self.frequencies * self.importance
 
     @cached_property
@@ -87,25 +87,20 @@ class Sample:
         return [e for term in self.design.terms for e in self.design.effects(term, self.X)]
 
     def own_rows(self) -> Sample:
-        """One row for each of the user's: counts make two, a success and a failure."""
+        """One row for each of the user's. A row of counts is otherwise a success and a failure."""
         return self if self.rows is None else self.take(np.unique(self.rows, return_index=True)[1])
 
     @property
     def label(self) -> str:
-        """What the mean is, for an axis."""
+        """A name for the response's mean, to label an axis."""
         name, event = self.response.name, self.response.event
-        return (
-            name
-            if event is None
-            else f"P({event})"
-            if self.response.counted
-            else f"P({name} = {event})"
-        )
+        if event is None:
+            return name
+        return f"P({event})" if self.response.counted else f"P({name} = {event})"
 
     def take(self, rows: Array) -> Sample:
-        """The sample made of these rows, which may repeat."""
-        parts = {
-            k: getattr(self, k) for k in ("y", "X", "weights", "offset", "groups", "importance")
-        }
-        taken: dict[str, Any] = {k: v[rows] for k, v in parts.items() if v is not None}
+        """The sample made of the rows at the positions `rows`, which may repeat."""
+        fields = ("y", "X", "weights", "offset", "groups", "importance")
+        arrays = {field: getattr(self, field) for field in fields}
+        taken = {field: array[rows] for field, array in arrays.items() if array is not None}
         return replace(self, rows=rows if self.rows is None else self.rows[rows], **taken)

@@ -16,6 +16,8 @@ from confsets_resampling.families.base import ParametricFamily
 
 __all__ = ["check_family", "check_functional", "check_kernel", "check_ranker"]
 
+INPUT_RANGE = (0.1, 2)  # a judgement: positive, so that logarithms and rates of it are defined
+
 
 def check_family(family: ParametricFamily | KernelFamily, X: Any = None) -> None:
     """Check a family's shapes, ranges and derivatives, and that it reaches a worker.
@@ -23,16 +25,18 @@ def check_family(family: ParametricFamily | KernelFamily, X: Any = None) -> None
     Parameters
     ----------
     family : ParametricFamily or KernelFamily
+        An instance of the family to check.
     X : (n, d) array, optional
         Inputs that suit the family, without an intercept; by default one, between 0.1 and 2.
 
     Examples
     --------
+    >>> import confsets as cs
     >>> cs.testing.check_family(cs.family("probit"))
     """
     with checking(family, (ParametricFamily, KernelFamily)):
         rng = np.random.default_rng(0)
-        inputs = rng.uniform(0.1, 2, (200, 1)) if X is None else np.reshape(X, (len(X), -1))
+        inputs = rng.uniform(*INPUT_RANGE, (200, 1)) if X is None else np.reshape(X, (len(X), -1))
         if isinstance(family, ParametricFamily):
             check_parametric_family(family, inputs, rng)
         else:

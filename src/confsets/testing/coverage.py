@@ -11,6 +11,7 @@ from confsets import parallel, seeds
 from confsets.toolkit import blocks, number
 
 Trial = Callable[[np.random.Generator], Any]
+TASKS = 200  # a judgement: about so many batches keep workers and the progress bar busy
 
 
 def coverage_study(
@@ -23,7 +24,9 @@ def coverage_study(
     trial : callable
         Takes a Generator. Returns a bool, or a dict of bools and numbers.
     reps : int
+        The number of repetitions.
     rng : int or Generator, optional
+        The seed; by default a fresh one.
     n_jobs : int
         joblib workers. Each repetition has its own stream, so the results do not depend on it.
 
@@ -31,17 +34,18 @@ def coverage_study(
     -------
     DataFrame
         One row an outcome (`coverage` for a bool), with its `mean` and its Monte Carlo
-        `mc_error`. A NaN outcome gives a NaN mean.
+        `mc_error`, the standard deviation over √reps. A NaN outcome gives a NaN mean.
 
     Examples
     --------
+    >>> import confsets as cs
     >>> study = cs.coverage_study(lambda rng: abs(rng.normal()) < 1.645, reps=2000, rng=0)
-    >>> study.round(1).loc["coverage"].tolist()
-    [0.9, 0.0]
+    >>> study.round(2).loc["coverage"].to_dict()
+    {'mean': 0.9, 'mc_error': 0.01}
     """
     reps = int(number("reps", reps, whole=True))
     work = partial(_run, trial, seeds.as_seed(rng))
-    parts = blocks(reps, 1, max(1, reps // 200))
+    parts = blocks(reps, 1, max(1, reps // TASKS))
     outcomes = [row for rows in parallel.run(work, parts, n_jobs, "trials") for row in rows]
     table = pd.DataFrame(outcomes).astype(float)
     return pd.DataFrame({"mean": table.mean(skipna=False), "mc_error": table.sem(skipna=False)})
