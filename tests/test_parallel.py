@@ -1,8 +1,10 @@
 """Workers give the serial result, progress shows only to people, and an interrupt harms nothing."""
 
 import io
+import multiprocessing
 import os
 import sys
+from functools import cache
 
 import joblib
 import numpy as np
@@ -24,6 +26,9 @@ def third_party(on_call=lambda: None):
     return Moments()
 
 
+THIRD_PARTY = third_party()
+
+
 def work(ranker, n_jobs):
     res = cs.ExactModel(*logit_data(30, [0, 1.0]), ranker=ranker).fit(m=40, rng=0, n_jobs=n_jobs)
     study = cs.coverage_study(lambda rng: {"x": rng.normal()}, 20, rng=0, n_jobs=n_jobs)
@@ -31,11 +36,19 @@ def work(ranker, n_jobs):
     return np.concatenate([np.ravel(part) for part in found])
 
 
+@cache
+def serial(ranker):
+    return work(ranker, 1)
+
+
 @pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
-@pytest.mark.parametrize("ranker", ["score", third_party()])
+@pytest.mark.parametrize("ranker", ["score", THIRD_PARTY], ids=["score", "third party"])
 def test_local_workers(ranker, backend):
+    # The multiprocessing backend starts new workers at every call, and each would import these.
+    multiprocessing.set_forkserver_preload(["confsets_resampling.model", "numba", "scipy.stats"])
     with joblib.parallel_config(backend):
-        np.testing.assert_array_equal(work(ranker, 2), work(ranker, 1))
+        found = work(ranker, 2)
+    np.testing.assert_array_equal(found, serial(ranker))
 
 
 def test_a_dask_cluster_that_loses_a_worker_midway(tmp_path):
@@ -57,7 +70,7 @@ def test_a_dask_cluster_that_loses_a_worker_midway(tmp_path):
     ):
         found = work(third_party(die_once), -1)
     assert marker.exists()
-    np.testing.assert_array_equal(found, work(third_party(), 1))
+    np.testing.assert_array_equal(found, serial(THIRD_PARTY))
 
 
 def test_an_interrupted_result_is_still_usable():

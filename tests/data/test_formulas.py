@@ -133,7 +133,7 @@ def test_a_number_may_end_in_a_point_and_a_hypothesis_may_not_be_empty():
 
 
 def test_a_chain_of_equalities_is_several_tests():
-    res = cs.ExactModel.from_formula("y ~ x + z", DATA).fit(m=20, rng=0)
+    res = cs.ExactModel.from_formula("y ~ x + z", DATA[:30]).fit(m=20, rng=0)
     assert sorted(res.t_test("x = z = 0").table.index) == ["x - z", "z"]
 
 

@@ -30,21 +30,25 @@ def test_kernel_fits_do_not_depend_on_units_or_row_order(seed, d, stretch, gain,
 def test_exact_intervals_do_not_depend_on_units(seed, stretch, shift):
     y, X = logit_data(25, [0, 1.0, -0.5], seed)
     fits = [cs.ExactModel(y, x).fit(m=40, rng=seed) for x in (X, (X + shift) * [stretch, 1])]
-    np.testing.assert_allclose(
-        table(fits[1])[1:] * [[stretch], [1]], table(fits[0])[1:], rtol=1e-4, atol=1e-6
-    )
+    # The intercept moves with the shift, so its interval is not searched for.
+    slopes = [res.t_test("x1, x2") for res in fits]
+    plain, moved = (np.column_stack([tests.effect, tests.conf_int()]) for tests in slopes)
+    np.testing.assert_allclose(moved * [[stretch], [1]], plain, rtol=1e-4, atol=1e-6)
 
 
 @settings(max_examples=15)
 @given(seeds, st.sampled_from([(-1, 1), (False, True), ("a", "b"), (1, 2), (0.5, 7.0)]))
 def test_label_coding_does_not_matter(seed, coding):
     y, X = logit_data(25, [0, 1.0], seed)
-    for model, options in [(cs.ExactModel, {"m": 40}), (cs.KernelModel, {})]:
-        fits = [
-            model(labels, X).fit(rng=0, **options)
-            for labels in (y, np.array(coding)[y.astype(int)])
-        ]
-        np.testing.assert_array_equal(table(fits[0]), table(fits[1]))
+    recoded = np.array(coding)[y.astype(int)]
+    kernel_fits = [cs.KernelModel(labels, X).fit(rng=0) for labels in (y, recoded)]
+    np.testing.assert_array_equal(*map(table, kernel_fits))
+    # A method sees only the sample, so equal samples spare the search for exact intervals.
+    plain, coded = (cs.ExactModel(labels, X).fit(m=40, rng=0) for labels in (y, recoded))
+    np.testing.assert_array_equal(coded.model.sample.y, plain.model.sample.y, strict=True)
+    np.testing.assert_array_equal(coded.params, plain.params)
+    values = np.random.default_rng(seed).normal(size=(50, 2))
+    np.testing.assert_array_equal(coded.pvalue(values), plain.pvalue(values))
 
 
 @settings(max_examples=15)

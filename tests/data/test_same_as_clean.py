@@ -1,6 +1,7 @@
 """Data as people hold them give the result of clean data, through every entry point."""
 
 import pickle
+from functools import cache
 
 import joblib
 import numpy as np
@@ -33,6 +34,31 @@ def same(got, want, rtol=1e-6):
     np.testing.assert_allclose(got, want, rtol=rtol, atol=1e-9)
 
 
+def same_fit(got, want):
+    """A method sees only the sample, so equal samples spare the search for exact intervals."""
+    for field in ("y", "X", "weights", "offset", "groups", "rows", "importance"):
+        arrays = [getattr(res.model.sample, field) for res in (got, want)]
+        np.testing.assert_array_equal(*arrays, err_msg=field, strict=True)
+    same(got.params, want.params)
+    values = np.outer([0, 0.5, 1.5, 2], want.params)
+    same(got.pvalue(values), want.pvalue(values))
+    if isinstance(want, cs.KernelResults):
+        same(table(got), table(want))
+
+
+FORMULA = "ill ~ age + np.log(dose) + C(site)"
+
+
+@cache
+def clean_formula_fit(fit):
+    return fit(FORMULA, DATA, formula=True)
+
+
+@cache
+def clean_fit(fit, *inputs):
+    return fit(DATA.ill, DATA[list(inputs)])
+
+
 FORMS = {
     "float32": lambda d: d.astype({"age": "float32", "dose": "float32", "ill": "float32"}),
     "integers": lambda d: d.astype({"age": "int8", "ill": "uint8"}),
@@ -62,25 +88,21 @@ FORMS = {
 @both
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_every_form_of_table_with_a_formula(fit, form):
-    formula = "ill ~ age + np.log(dose) + C(site)"
-    clean, other = fit(formula, DATA, formula=True), fit(formula, form(DATA), formula=True)
+    clean, other = clean_formula_fit(fit), fit(FORMULA, form(DATA), formula=True)
     assert list(other.params.index) == list(clean.params.index)
-    same(table(other), table(clean))
+    same_fit(other, clean)
     same(clean.predict(form(DATA)), clean.predict(DATA))
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_every_form_of_table_without_one(form):
     y, X, prob = form(DATA)["ill"], form(DATA), DATA.dose / 9
-    X = (
-        {k: X[k] for k in INPUTS}
-        if isinstance(X, dict)
-        else X[INPUTS]
-        if hasattr(X, "dtypes")
-        else X.select(INPUTS)
-    )
+    if isinstance(X, dict):
+        X = {name: X[name] for name in INPUTS}
+    else:
+        X = X.select(INPUTS) if isinstance(X, pa.Table) else X[INPUTS]
     for fit in (exact, kernel):
-        same(fit(y, X).predict(form(DATA)), fit(DATA.ill, DATA[INPUTS]).predict(DATA))
+        same(fit(y, X).predict(form(DATA)), clean_fit(fit, *INPUTS).predict(DATA))
     tests = [
         cs.calibration_test(a, list(prob), b, rng=0) for a, b in [(y, X), (DATA.ill, DATA[INPUTS])]
     ]
@@ -90,9 +112,9 @@ def test_every_form_of_table_without_one(form):
 @both
 def test_lists_and_one_column_frames(fit):
     X = DATA[["age", "dose"]]
-    clean = fit(DATA.ill, X)
-    same(table(fit(DATA[["ill"]], X)), table(clean))
-    same(table(fit(list(DATA.ill), X.to_numpy().tolist())), table(clean))
+    clean = clean_fit(fit, "age", "dose")
+    same_fit(fit(DATA[["ill"]], X), clean)
+    same_fit(fit(list(DATA.ill), X.to_numpy().tolist()), clean)
     same(clean.predict(X.iloc[3]), clean.predict(X.to_numpy())[3])
     same(clean.predict(X.to_numpy()[3]), clean.predict(X[["dose", "age"]])[3])
 
@@ -101,7 +123,7 @@ def test_lists_and_one_column_frames(fit):
 def test_names_with_spaces_and_accents(fit):
     data = DATA.rename(columns={"age": "âge in years", "site": "the site", "ill": "is ill"})
     odd = fit("`is ill` ~ center(`âge in years`) + Q('the site')", data, formula=True)
-    same(table(odd), table(fit("ill ~ center(age) + site", DATA, formula=True)))
+    same_fit(odd, fit("ill ~ center(age) + site", DATA, formula=True))
     assert odd.t_test(odd.params.index[1]).effect == odd.params.iloc[1]
 
 
@@ -119,7 +141,7 @@ def test_parameters_by_name_in_any_order(fit):
 def test_units_of_an_input(fit, factor, shift):
     X = DATA[["age", "dose"]]
     moved = fit(DATA.ill, X.assign(age=X.age * factor + shift))
-    same(table(moved)[-2:] * [[factor], [1]], table(fit(DATA.ill, X))[-2:], 1e-5)
+    same(table(moved)[-2:] * [[factor], [1]], table(clean_fit(fit, "age", "dose"))[-2:], 1e-5)
 
 
 @pytest.mark.parametrize("family", ["squared", "logcosh", "smooth-epsilon", "smooth-pinball"])
@@ -169,7 +191,7 @@ def test_a_formula_result_works_in_a_worker(fit):
 @both
 def test_results_keep_their_own_data_and_leave_the_users_alone(fit):
     y, X = DATA.ill.to_numpy().copy(), DATA[["age", "dose"]].to_numpy().copy()
-    res, expected = fit(y, X), table(fit(y, X))
+    res, expected = fit(y, X), table(clean_fit(fit, "age", "dose"))
     np.testing.assert_array_equal(X, DATA[["age", "dose"]])
     y[:], X[:] = 0, 0
     bounds = res.conf_int()
