@@ -4,14 +4,16 @@ import io
 import multiprocessing
 import os
 import sys
+import threading
 from functools import cache
 
 import joblib
 import numpy as np
 import pytest
+from tqdm import tqdm
 
 import confsets as cs
-from confsets import toolkit
+from confsets import parallel, toolkit
 from samples import logit_data
 
 GRID = {"Intercept": np.linspace(-1, 1, 12), "x1": np.linspace(0, 2, 12)}
@@ -104,6 +106,18 @@ def test_a_bar_shows_after_two_seconds_on_a_terminal(terminal, pace, shown, monk
     monkeypatch.setattr(toolkit, "monotonic", lambda: next(clock))
     assert list(toolkit.progress(range(5), "working")) == list(range(5))
     assert ("working" in stream.getvalue()) == shown
+
+
+def test_a_bar_opens_in_the_middle_of_a_slow_task(monkeypatch):
+    opened = threading.Event()
+
+    def bar(*args, **options):
+        opened.set()
+        return tqdm(disable=True)
+
+    monkeypatch.setattr(toolkit, "SECONDS_BEFORE_BAR", 0.01)
+    monkeypatch.setattr(toolkit, "tqdm", bar)
+    assert parallel.run(opened.wait, [20], 1, "waiting") == [True]
 
 
 def test_coverage_study_reports_the_binomial_error():

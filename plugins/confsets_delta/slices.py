@@ -177,17 +177,17 @@ class Slices:
             return data.rug(self.model, along, held)
         return data.observed(self.model, along, held, rates=self._log_link)
 
-    def moved(self, along: str, rows: Array, held: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """Rows of the sample that keep their value of one column, and have the others held."""
-        return self.design.along(along, data.numbers(self.model, along)[rows], held)
-
-    def _adjusted(self, along: str, held: Mapping[str, Any], rows: Array) -> Array:
+    def _adjusted(self, along: str, held: Mapping[str, Any], rows: Array, curve: Array) -> Array:
         """The responses as they would be with the other columns at `held`."""
-        f = self.function
-        index = f.features(f.encode(self.moved(along, rows, held))) @ f.coef
-        return f.mean(index + self.working_residuals(rows))
+        f, x = self.function, data.numbers(self.model, along)[rows]
+        index = f.features(f.encode(self.design.along(along, x, held))) @ f.coef
+        return f.mean(index + self._working_residuals(rows))
 
-    def working_residuals(self, rows: Array) -> Array:
+    def partial_residuals(self, rows: Array, curve: Array) -> Array:
+        """For a term, whose curve is on the scale of f."""
+        return np.asarray(curve + self._working_residuals(rows))
+
+    def _working_residuals(self, rows: Array) -> Array:
         r"""The residuals on the scale of f, :math:`(y - \mu) / \mu'(f)`."""
         f, sample = self.function, self.model.sample
         y = sample.y

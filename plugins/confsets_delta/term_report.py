@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,6 @@ from confsets_delta.sets.curves import Curve, Scene
 from confsets_delta.slices import AVERAGED, Slices
 from confsets_delta.terms.inputs import Inputs
 from confsets_delta.terms.structure import ModelTerm
-from confsets_figures import data
 lazy from confsets_figures.curves import share_legend
 
 __all__ = ["JOINT", "METHOD", "TermCurve", "drawn", "figure", "left_out", "printed"]
@@ -38,8 +36,6 @@ MOST_SHOWN_LEVELS = 12
 # In inches.
 PANEL_WIDTH, PANEL_HEIGHT = 3.8, 3.0
 PANELS_A_ROW = 3
-# A term is computed at this many quantiles of its input, and interpolated at the other rows.
-RESIDUAL_NODES = 300
 
 
 def printed(terms: pd.DataFrame) -> pd.DataFrame:
@@ -117,7 +113,7 @@ class TermCurve:
             null=0.0,
             period=slices.periods(self.variables[0]).get(self.name),
             rows=self._own_rows,
-            residuals=None if varying else partial(self._partial_residuals, slices),
+            residuals=None if varying else slices.partial_residuals,
         )
 
     def _own_rows(self) -> Array:
@@ -126,14 +122,6 @@ class TermCurve:
         if by is None or by.level is None:
             return np.ones(len(X), dtype=bool)
         return np.asarray(X[:, by.column] == by.level)
-
-    def _partial_residuals(self, slices: Slices, rows: Array) -> Array:
-        (name,) = self.variables
-        x = data.numbers(slices.model, name)[rows]
-        nodes = np.unique(np.quantile(x, np.linspace(0, 1, RESIDUAL_NODES), method="nearest"))
-        grid = pd.Index(self.design.variables[name].shown(nodes), name=name)
-        values = self.at(grid).linearise(self.fit.function).value
-        return np.asarray(np.interp(x, nodes, values) + slices.working_residuals(rows))
 
 
 def drawn(fit: KernelFit) -> list[str]:

@@ -14,9 +14,10 @@ def run[T, R](work: Callable[[T], R], tasks: Sequence[T], n_jobs: int, label: st
     if not hasattr(n_jobs, "__index__") or n_jobs == 0:
         raise OptionError(f"n_jobs must be a number of workers, or -1 for all; got {n_jobs!r}.")
     if n_jobs == 1:
-        return [work(task) for task in progress(tasks, label)]
+        return [work(task) for task in progress(tasks, label, slow=True)]
     returns_generator = get_active_backend()[0].supports_return_generator
     if not returns_generator:  # the multiprocessing backend, which also cannot send a lambda
         work = wrap_non_picklable_objects(work, keep_wrapper=False)
     workers = Parallel(n_jobs, return_as="generator" if returns_generator else "list")
-    return list(progress(workers(delayed(work)(task) for task in tasks), label, len(tasks)))
+    results = workers(delayed(work)(task) for task in tasks)
+    return list(progress(results, label, len(tasks), slow=True))

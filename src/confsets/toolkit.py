@@ -99,19 +99,35 @@ def one_thread(small: bool = True) -> Iterator[None]:
         yield
 
 
-def progress[T](items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+def progress[T](
+    items: Iterable[T], label: str, total: int | None = None, *, slow: bool = False
+) -> Iterator[T]:
     """Yield `items`, with a bar after two seconds on a terminal or in a notebook, but not a log.
 
-    The bar shows `label`, and counts up to `total`, by default the number of items.
+    The bar shows `label`, and counts up to `total`, by default the number of items. If one item
+    may be `slow`, a timer opens the bar without waiting for it to end.
     """
-    start = monotonic()
-    remaining = iter(items)
     if total is None and isinstance(items, Sized):
         total = len(items)
-    for done, item in enumerate(remaining, start=1):
-        yield item
-        if monotonic() - start > SECONDS_BEFORE_BAR and done != total:
-            yield from tqdm(remaining, label, total, initial=done, leave=False, disable=None)
+    start, done, bars = monotonic(), 0, []
+
+    def open_bar() -> None:
+        bars.append(tqdm(None, label, total, initial=done, leave=False, disable=None))
+
+    with ExitStack() as stack:
+        stack.callback(lambda: [bar.close() for bar in bars])
+        if slow:
+            timer = threading.Timer(SECONDS_BEFORE_BAR, open_bar)
+            timer.start()
+            stack.callback(timer.join)
+            stack.callback(timer.cancel)
+        for item in items:
+            yield item
+            done += 1
+            if bars:
+                bars[0].update(done - bars[0].n)
+            elif not slow and done != total and monotonic() - start > SECONDS_BEFORE_BAR:
+                open_bar()
 
 
 def blocks(count: int, width: int, entries: int = 2**18) -> list[slice]:

@@ -46,7 +46,7 @@ class Scene:
     observed : callable, optional
         Gives the marks for the data; by default they are a rug.
     residuals : callable, optional
-        Gives the partial residuals at some of the sample's rows.
+        Gives the partial residuals from some of the sample's rows, and the curve at those.
     """
 
     model: Model
@@ -57,12 +57,13 @@ class Scene:
     period: float | None = None
     rows: Callable[[], Array] | None = None
     observed: Callable[[], data.Marks] | None = None
-    residuals: Callable[[Array], Array] | None = None
+    residuals: Callable[[Array, Array], Array] | None = None
 
     def shown_rows(self) -> Array:
         return data.thinned(self.rows() if self.rows else np.ones(len(self.model.sample.y), bool))
 
-    def marks(self, along: str, residuals: bool) -> data.Marks:
+    def marks(self, trace: curves.Trace, residuals: bool) -> data.Marks:
+        along = trace.axis.name
         if self.observed and not residuals:
             return self.observed()
         rows = self.shown_rows()
@@ -76,7 +77,8 @@ class Scene:
                 "This curve has no partial residuals. Those of res.term and of a mean's res.curve "
                 "do, but for a varying coefficient."
             )
-        return data.Marks(x=x, y=self.residuals(rows), name="partial residual")
+        y = self.residuals(rows, np.interp(x, trace.x, trace.estimate))
+        return data.Marks(x=x, y=y, name="partial residual")
 
 
 class Curve(Ellipsoid):
@@ -163,7 +165,7 @@ class Curve(Ellipsoid):
         draw = partial(curves.draw, color=color, with_legend=legend)
         if len(names) == len(numeric) == 1 and self._is_line(names[0]):
             trace = self._trace(names[0], np.ones(len(self.grid), dtype=bool), self.held)
-            return draw(ax, trace, self._scene.marks(names[0], residuals), label, band=band)
+            return draw(ax, trace, self._scene.marks(trace, residuals), label, band=band)
         if len(names) == len(numeric) == 2:
             return self._contours(ax, names)
         if len(names) != 2 or not numeric:
