@@ -11,38 +11,45 @@ from confsets_delta.loss import LossFunction
 from confsets_delta.model import KernelModel
 from confsets_delta.results import KernelResults
 
+# The test data keep probabilities within this range, and means within these shares of the largest.
+MEAN_RANGE = (0.1, 0.9)
+# What two computations of one number may differ by. A numerical tolerance.
+TOLERANCE = 1e-6
+
 
 def check_kernel_family(family: KernelFamily, X: Array, rng: np.random.Generator) -> None:
+    """Check a loss's derivatives, and that the family's fit follows simple data."""
     signal = np.sin(2 * (X[:, 0] - X[:, 0].min()) / np.ptp(X[:, 0]))
-    y = 1.0 * (
-        rng.random(len(X)) < 0.1 + 0.8 * signal
-        if family.binary
-        else 1 + rng.poisson(1 + 4 * signal)
-    )
+    low, high = MEAN_RANGE
+    if family.binary:
+        y = 1.0 * (rng.random(len(X)) < low + (high - low) * signal)
+    else:
+        y = 1.0 + rng.poisson(1 + 4 * signal)
     if isinstance(family, LossFunction):
-        t = rng.normal(size=len(y)) + (0 if family.binary else y)
-        if family.linked:  # which may be defined on only part of the line
-            t = family.link(rng.uniform(0.1, 0.9, len(y)) * y.max())
-        first, second = family.derivatives(y, t)
-        require_shape(family.value(y, t), y.shape, "value")
-        first, second = (
-            require_shape(part, y.shape, "each derivative") for part in (first, second)
-        )
-        require_derivative(first, lambda h: family.value(y, t + h), "the first derivative")
-        require_derivative(
-            second, lambda h: family.derivatives(y, t + h)[0], "the second derivative"
-        )
-        require((second >= 0).all(), "the loss must be convex.")
-        require_close(family.link(family.mean(t)), t, "link is not the inverse of mean", 1e-6)
+        _check_loss(family, y, rng)
     res = KernelModel(y, X, family).fit(rng=0)
     _check_function(res.fitted_function, X[:5])
     values = res.conf_set("values", at=X[:3])
     require_close(
-        values.params.to_numpy(), res.predict(X[:3]), "infer disagrees with the fit", 1e-6
+        values.params.to_numpy(), res.predict(X[:3]), "infer disagrees with the fit", TOLERANCE
     )
     require((require_shape(values.bse, (3,), "The errors") > 0).all(), "errors must be positive.")
     require_shape(res.summary().table[["estimate", "std err"]], (X.shape[1], 2), "The slopes")
     require(np.corrcoef(res.predict(X), signal)[0, 1] > 0.5, "its fit does not follow the data.")
+
+
+def _check_loss(loss: LossFunction, y: Array, rng: np.random.Generator) -> None:
+    t = rng.normal(size=len(y)) + (0 if loss.binary else y)
+    if loss.linked:  # which may be defined on only part of the line
+        t = loss.link(rng.uniform(*MEAN_RANGE, len(y)) * y.max())
+    score, curvature = loss.derivatives(y, t)
+    require_shape(loss.value(y, t), y.shape, "value")
+    score = require_shape(score, y.shape, "each derivative")
+    curvature = require_shape(curvature, y.shape, "each derivative")
+    require_derivative(score, lambda h: loss.value(y, t + h), "the first derivative")
+    require_derivative(curvature, lambda h: loss.derivatives(y, t + h)[0], "the second derivative")
+    require((curvature >= 0).all(), "the loss must be convex.")
+    require_close(loss.link(loss.mean(t)), t, "link is not the inverse of mean", TOLERANCE)
 
 
 def _check_function(fit: FittedFunction, X: Array) -> None:
@@ -71,7 +78,13 @@ def check_functional(functional: Functional, results: KernelResults | None = Non
 
     Examples
     --------
-    >>> cs.testing.check_functional(cs.functional("gradient", at=[1.0, 2.0]))
+    It raises `PluginError` at the first check that fails, and otherwise returns nothing:
+
+    >>> import confsets as cs
+    >>> class Bend(cs.Functional):
+    ...     def linearise(self, fit):
+    ...         return fit.weighted_sum(fit.encode([1.0, 2.0, 3.0]), values=[1, -2, 1])
+    >>> cs.testing.check_functional(Bend())
     """
     with checking(functional, Functional):
         rng = np.random.default_rng(0)

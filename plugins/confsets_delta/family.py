@@ -30,12 +30,6 @@ class KernelFit(ABC):
         The effective degrees of freedom, if they are known.
     facts, notes : sequence
         What the summary adds: pairs of a label and a value, and sentences.
-
-    Examples
-    --------
-    >>> fit = cs.family("squared").fit(kernel_fit.model.sample, cs.FitOptions(cs.kernel("linear")))
-    >>> fit.infer(cs.functional("values", at=[1.0])).estimate.shape
-    (1,)
     """
 
     function: FittedFunction
@@ -67,11 +61,6 @@ class KernelFamily(Family, ABC):
     ----------
     binary : bool
         Whether the response is coded as 0 and 1 before the family sees it.
-
-    Examples
-    --------
-    >>> cs.family("logistic").binary
-    True
     """
 
     binary = False

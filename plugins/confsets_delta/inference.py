@@ -19,21 +19,18 @@ from confsets_delta.population import (
     subset_dof,
 )
 
+# The default `Inference.resolution`. A numerical tolerance.
+ROUNDING_RESOLUTION = 1e-10
+
 
 @dataclass(frozen=True)
 class DegreesOfFreedom:
-    """How well a covariance is known: here, by one number for every combination.
-
-    Examples
-    --------
-    >>> cs.DegreesOfFreedom(12).joint()
-    12
-    """
+    """The degrees of freedom of an estimated covariance: here, one `value` throughout."""
 
     value: float = np.inf
 
     def each(self) -> Array | float:
-        """For each coordinate's t quantile."""
+        """The degrees of freedom of each coordinate's t quantile."""
         return self.value
 
     def skews(self) -> Array | float:
@@ -41,7 +38,7 @@ class DegreesOfFreedom:
         return 0.0
 
     def joint(self) -> float:
-        """For Hotelling's quantile over all the coordinates."""
+        """The degrees of freedom of Hotelling's quantile over all the coordinates."""
         return self.value
 
     def mapped(self, matrix: Array) -> Self:
@@ -58,8 +55,14 @@ class Inference:
 
     Examples
     --------
-    >>> cs.Inference(np.zeros(2), 2 * np.eye(2), ["a", "b"]).variance
-    array([4., 4.])
+    Two means with the errors 0.3 and 0.4, and their difference:
+
+    >>> import numpy as np
+    >>> import confsets as cs
+    >>> means = cs.Inference(np.array([5.0, 3.0]), np.diag([0.3, 0.4]), ["a", "b"])
+    >>> gap = means.mapped(np.array([2.0]), np.array([[1.0, -1.0]]), ["a - b"])
+    >>> np.sqrt(gap.variance)
+    array([0.5])
     """
 
     estimate: Array
@@ -68,20 +71,28 @@ class Inference:
     df: DegreesOfFreedom = field(default_factory=DegreesOfFreedom)
     independent: Array | float = 0.0
     scale: Scale | None = None
-    resolution: float = 1e-10
+    resolution: float = ROUNDING_RESOLUTION
     checks: Sequence[Check] = ()
 
     @classmethod
     def of(cls, linear: Linearisation, influence: Array, sample: Sample) -> Self:
-        """The delta method with a sandwich covariance, for any way of fitting.
+        r"""The delta method with a sandwich covariance, for any way of fitting.
 
-        Column i of the (r, n) `influence` is what one occurrence of row i adds to the error of the
-        coefficients. Weights, clusters and a population average's inputs are allowed for.
+        .. math::
+
+            \Sigma = \sum_i (D u_i + t_i)(D u_i + t_i)^\top
+
+        D is `linear.derivative`. Column uᵢ of the (r, n) `influence` is what one occurrence of row
+        i adds to the error of the coefficients, and tᵢ is the row's own term in a population
+        average, or else 0. Frequency weights repeat rows. With clusters, the rows of each are
+        summed before the product.
         """
         linear = linear.checked(len(influence), "A functional")
-        weights, terms = sample.frequencies, linear.row_terms
+        weights = sample.frequencies
+        terms = linear.row_terms
         if sample.groups is None:
-            units, dof = influence * np.sqrt(weights), sample.nobs - 1
+            units = influence * np.sqrt(weights)
+            dof = sample.nobs - 1
         else:
             units = np.array([np.bincount(sample.groups, weights * row) for row in influence])
             dof = int(sample.groups.max())
@@ -106,7 +117,7 @@ class Inference:
         return np.asarray(self.root @ self.root.T + np.diag(self.independent + 0 * self.estimate))
 
     def mapped(self, estimate: Array, jacobian: Array, names: Sequence[str]) -> Inference:
-        """The delta method: inference for a function of the estimate."""
+        """The delta method: a function of the estimate has the covariance JΣJᵀ."""
         root = jacobian @ self.root
         if np.any(self.independent):
             root = np.hstack([root, jacobian * np.sqrt(self.independent)])

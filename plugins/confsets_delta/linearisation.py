@@ -1,5 +1,6 @@
 """A functional's linear approximation at a fit, which the delta method works from."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +9,7 @@ import numpy as np
 from confsets.core.check import Check, verdict
 from confsets.errors import PluginError
 from confsets.toolkit import Array
+from confsets_delta.linalg import RANK_TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,17 @@ class Scale:
     null : float
         The reported value that `pvalues` test: 1 for a ratio.
     pseudo_events : float or (k,) array
-        What a fit added to the mean where it saw no events. The bounds give it up.
+        What a fit added to the mean where it saw no events. The bounds are widened by it.
 
     Examples
     --------
-    >>> cs.Scale(np.exp, np.log, np.exp).regular_at_zero
-    True
+    The scale of a ratio, whose interval is formed for its logarithm:
+
+    >>> import numpy as np
+    >>> import confsets as cs
+    >>> ratio = cs.Scale(np.exp, np.log, np.exp, null=1.0)
+    >>> ratio.forward(np.log(2) + np.array([-1.96, 1.96]) * 0.25).round(2)
+    array([1.23, 3.26])
     """
 
     forward: Callable[[Array], Array]
@@ -47,7 +54,12 @@ class Scale:
 
 @dataclass(frozen=True)
 class Linearisation:
-    """A functional's value and its derivative at the fit.
+    r"""A functional's value and its derivative at the fitted coefficients.
+
+
+    .. math::
+
+        \psi(\beta) \approx \psi(\hat\beta) + D(\beta - \hat\beta)
 
     Attributes
     ----------
@@ -73,8 +85,19 @@ class Linearisation:
 
     Examples
     --------
-    >>> cs.Linearisation(np.zeros(1), np.ones((1, 3)), names=["total"]).names
-    ['total']
+    The square of the fit at one income:
+
+    >>> import confsets as cs
+    >>> from statsmodels.datasets import engel
+    >>> class Square(cs.Functional):
+    ...     def linearise(self, fit):
+    ...         features = fit.features(fit.encode([1000.0]))
+    ...         f = features @ fit.coef
+    ...         return cs.Linearisation(f**2, 2 * f * features, names=["square"])
+    >>> res = cs.KernelModel.from_formula("foodexp ~ income", engel.load_pandas().data).fit()
+    >>> res.conf_set(Square()).conf_int().round(-3)
+               lower     upper
+    square  396000.0  444000.0
     """
 
     value: Array
@@ -110,7 +133,7 @@ class Linearisation:
         sizes = np.linalg.norm(self.derivative, axis=1, keepdims=True)
         unit = self.derivative / np.where(sizes > 0, sizes, 1)
         gram = unit @ unit.T if len(unit) < unit.shape[1] else unit.T @ unit
-        rank = int(np.count_nonzero(np.linalg.eigvalsh(gram) > 1e-12))
+        rank = int(np.count_nonzero(np.linalg.eigvalsh(gram) > RANK_TOLERANCE))
         checks = [
             verdict(
                 "rank condition (10)",
@@ -131,11 +154,8 @@ class Linearisation:
         if unseen is not None:
             unseen = matrix @ unseen @ matrix.T if unseen.ndim == 2 else matrix**2 @ unseen
         if trends is not None:
-            parts = [
-                [np.ravel(trends[j]).tolist() for j in np.flatnonzero(row).tolist()]
-                for row in matrix
-            ]
-            trends = [sorted(set().union(*lists)) for lists in parts]
+            columns = [set(np.ravel(trend).tolist()) for trend in trends]
+            trends = [sorted(set().union(*itertools.compress(columns, row))) for row in matrix]
         return replace(
             self,
             value=matrix @ self.value,
@@ -148,6 +168,7 @@ class Linearisation:
 
 
 def outside_the_data(points: Array, box: Array, has_prior: bool) -> Check:
+    """The check on how many of the points lie outside the (2, d) range of the inputs."""
     outside = int(((points < box[0]) | (points > box[1])).any(axis=1).sum())
     reliance = "rest on the fitted prior" if has_prior else "ignore the bias"
     trouble = f"{outside} of the points lie outside the data, where the intervals {reliance}."

@@ -21,7 +21,7 @@ class LossFunction(ABC):
     link_function : Link
         From t to the mean that is reported.
     distribution : Distribution or None
-        The law whose negative log-likelihood L is, with t its natural parameter, if there is one.
+        If L is a negative log-likelihood with t as its natural parameter, the distribution.
     binary : bool
         Whether the response is 0 or 1.
     counts : bool
@@ -89,15 +89,15 @@ class LossFunction(ABC):
         return self
 
     def suited(self, y: Array, fitted: Array, weights: Array, free: Array | float) -> Self:
-        """The same for a fit, which leaves the share `free` of each row's noise in its residual."""
+        """A copy whose width or shape suits a fit. `free` is 1 - h for each row's leverage h."""
         return self.adapted(y - fitted, weights)
 
     def blunter(self) -> Self | None:
-        """A copy that is easier to minimise, if this one has a width to set."""
+        """A copy with a wider corner, which is easier to minimise; None if it has none to set."""
         return None
 
     def dispersed(self) -> Self:
-        """A copy whose variance is estimated, and does not follow from the mean."""
+        """A copy whose dispersion is estimated, as in a quasi-likelihood."""
         twin = copy.copy(self)
         twin.exact_variance = False
         return twin

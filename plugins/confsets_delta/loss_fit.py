@@ -8,25 +8,27 @@ lazy from scipy.optimize import minimize_scalar
 from confsets.core.functional import Functional
 from confsets.toolkit import Array, one_thread
 from confsets_delta import solver
-from confsets_delta.covariance.estimator import leverages_of
+from confsets_delta.covariance.estimator import hat_values
 from confsets_delta.covariance.sandwich import Sandwich
 from confsets_delta.family import KernelFit
 from confsets_delta.fitted.expansion import LossExpansion
 from confsets_delta.inference import Inference
 from confsets_delta.noise.counts import success_shares
 
-# A mean at the edge of its range is moved this far in, where its link is finite.
+# A mean at the edge of its range is moved this far in, where its link is finite. A numerical
+# tolerance.
 EDGE = 1e-15
 
 
 class LossFit(KernelFit):
-    """`small` says that the matrices are too small for threads to pay."""
+    """A fit by penalised M-estimation. `small` says that BLAS threads would not pay."""
 
     function: LossExpansion
     sandwich: Sandwich
     small: bool
 
     def infer(self, functional: Functional) -> Inference:
+        """Linearise the functional at the fit, and give it the covariance of `Sandwich.infer`."""
         function, source = self.function, f"The functional {type(functional).__name__}"
         with one_thread(self.small):
             linear = functional.linearise(function).checked(len(function.coef), source)
@@ -34,39 +36,48 @@ class LossFit(KernelFit):
             checks = linear.checks(function.box, function.has_prior)
         return replace(inference, checks=checks)
 
-    def index(self) -> Array:
-        """f at the rows, with any offset."""
+    def _problem(self) -> solver.Problem:
         f = self.function
         return solver.Problem(
-            f.loss, f.rows.forget(), f.sample.y, f.weights, f.sample.offset
-        ).fitted(f.coef)
+            f.loss, f.rows.without_cache(), f.sample.y, f.weights, f.sample.offset
+        )
+
+    def index(self) -> Array:
+        """The linear predictor: f at the rows, with any offset."""
+        return self._problem().fitted(self.function.coef)
 
     def leverages(self) -> Array:
-        """The pull of one occurrence of each row on its own fit."""
+        """hᵢ = L″ᵢφᵢᵀH⁻¹φᵢ, with the mean of L″ for L″ᵢ if the loss is no likelihood."""
         f = self.function
-        second = f.loss.scoring(f.sample.y, self.index())[1]
+        curvature = f.loss.scoring(f.sample.y, self.index())[1]
         if not f.loss.exponential_family:  # a row's own curvature says only where its residual fell
-            second = np.full(len(second), np.average(second, weights=f.weights))
-        return leverages_of(f.rows.forget().leverages(self.sandwich.hessian_chol), second, f.sample)
+            curvature = np.full(len(curvature), np.average(curvature, weights=f.weights))
+        forms = f.rows.without_cache().quadratic_forms(self.sandwich.hessian_chol)
+        return hat_values(forms, curvature, f.sample)
 
     def deviance_explained(self) -> float:
-        """The share that the fit removes of a constant's loss, in excess of a perfect fit's."""
-        f, sample = self.function, self.function.sample
-        problem = solver.Problem(f.loss, f.rows.forget(), sample.y, f.weights, sample.offset)
-        null, least = self._loss_of_constant(problem), problem.total(self._perfect())
-        gain = null - problem.total(problem.fitted(f.coef))
-        return gain / (null - least) if null > least else float("nan")
+        r"""The share of the deviance that the fit removes, from the summed losses of three fits.
+
+        .. math::
+
+            \frac{L_\text{constant} - L_\text{fit}}{L_\text{constant} - L_\text{saturated}}
+        """
+        problem = self._problem()
+        null = self._loss_of_constant(problem)
+        saturated = problem.total(self._saturated_fit())
+        gain = null - problem.total(problem.fitted(self.function.coef))
+        return gain / (null - saturated) if null > saturated else float("nan")
 
     def _loss_of_constant(self, problem: solver.Problem) -> float:
         loss, y, weights = problem.loss, problem.y, problem.weights
         offset = np.zeros(len(y)) if problem.offset is None else problem.offset
         if loss.exponential_family and problem.offset is None:
             return problem.total(offset + loss.link(np.array([np.average(y, weights=weights)])))
-        rough = loss.start(y, weights) - offset
-        bracket = rough.mean(), rough.mean() + (rough.std() or 1.0)
+        start = loss.start(y, weights) - offset
+        bracket = start.mean(), start.mean() + (start.std() or 1.0)
         return float(minimize_scalar(lambda level: problem.total(offset + level), bracket).fun)
 
-    def _perfect(self) -> Array:
+    def _saturated_fit(self) -> Array:
         loss, sample = self.function.loss, self.function.sample
         if loss.binary and not loss.linked:  # a margin
             return np.asarray((2 * sample.y - 1) / EDGE)

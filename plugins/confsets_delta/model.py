@@ -6,7 +6,7 @@ from typing import Any
 from confsets import seeds
 from confsets.core import registry
 from confsets.data.parameters import read_alpha
-from confsets.errors import OptionError, choice, refuse_options
+from confsets.errors import OptionError, choice
 from confsets_delta.results import KernelResults
 from confsets_delta.specification import Specification
 
@@ -27,7 +27,8 @@ class KernelModel(Specification):
         By default `"gaussian"`, and for a term of one input a spline. `"linear"` is least squares.
     penalty : "auto", float or list of float
         λ in (1/n) Σ loss + λ‖f‖². A list is chosen from by five-fold cross-validation. Only with
-        `"auto"` do the sets target the true function.
+        `"auto"` do the sets target the true function. With a number or a list the model is one
+        kernel, whose bandwidth is still tuned unless the kernel has one.
     intercept : bool
         Whether to fit an unpenalised constant.
     freq_weights : array or column name, optional
@@ -41,14 +42,22 @@ class KernelModel(Specification):
         The value of a binary response that counts as 1; by default the later one.
     max_rank : int, optional
         The most features to use; by default as many as the sample's size allows.
+    weights : None
+        Refused, since it could mean either `freq_weights` or `prob_weights`.
 
     Examples
     --------
-    >>> x = np.linspace(0, 5, 200)
-    >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.2, 200)
-    >>> res = cs.KernelModel(y, x).fit()
-    >>> res.conf_set("gradient", at=[3.0]).contains([np.cos(3.0)])
-    True
+    >>> import confsets as cs
+    >>> from statsmodels.datasets import engel
+    >>> households = engel.load_pandas().data
+    >>> res = cs.KernelModel.from_formula("foodexp ~ income", households).fit(rng=0)
+    >>> res.conf_int().round(2)  # the average slope
+            lower  upper
+    income   0.52    0.6
+    >>> res.get_prediction({"income": [500, 1000]}).conf_int().round()
+       lower  upper
+    0  337.0  372.0
+    1  630.0  666.0
     """
 
     def fit(
@@ -58,7 +67,6 @@ class KernelModel(Specification):
         rng: seeds.Seed = None,
         groups: Any = None,
         time: Any = None,
-        **unknown: Any,
     ) -> KernelResults:
         """Tune and fit.
 
@@ -76,8 +84,8 @@ class KernelModel(Specification):
             The rows' times, along which the noise may be correlated, within any groups. By default
             an input that is a date, or has distinct, evenly spaced values. False rules that out.
         """
-        refuse_options(KernelModel.fit, unknown)
-        alpha, seed = read_alpha(alpha), seeds.as_seed(rng)
+        alpha = read_alpha(alpha)
+        seed = seeds.as_seed(rng)
         covariance = choice("cov_type", cov_type, ["robust", "plugin"])
         model = self.with_groups(groups)
         if model.sample.groups is not None:
@@ -89,7 +97,8 @@ class KernelModel(Specification):
         if model.sample.importance is not None:
             covariance += ", weighted"
         folds = seeds.stream(seed, "folds")
-        time = False if cov_type == "plugin" else time
+        if cov_type == "plugin":
+            time = False
         options = replace(self.options, cov_type=cov_type, rng=folds, time=time)
         choices = {
             "family": registry.name_of(self.family),

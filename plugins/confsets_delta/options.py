@@ -23,11 +23,6 @@ class FitOptions:
 
     `curve_kernel` is the kernel for a term of one input, or None for the default spline. `time` is
     the rows' `Times`, False if they have no order, or None to look.
-
-    Examples
-    --------
-    >>> cs.FitOptions(cs.kernel("gaussian")).penalty
-    'auto'
     """
 
     kernel: Kernel

@@ -9,6 +9,7 @@ from confsets_delta.linearisation import Linearisation
 
 
 def averaged_rows(linear: Linearisation) -> Array | slice:
+    """The rows that a population average is over."""
     return slice(None) if linear.rows is None else linear.rows
 
 
@@ -40,7 +41,16 @@ def subset_dof(linear: Linearisation, sample: Sample) -> float:
 
 
 def input_variance(linear: Linearisation, sample: Sample) -> Array:
-    """Σ tᵢtᵢᵀ: the average's covariance over samples of inputs, at a fixed fit."""
+    r"""The covariance of a population average over samples of inputs, at a fixed fit.
+
+    .. math::
+
+        \sum_i t_i t_i^\top, \qquad t_i = \frac{w_i}{\sum_l w_l} (\psi_i - \hat\psi)
+
+    ψᵢ - ψ̂ is `linear.row_terms`. With clusters, the tᵢ of each are summed first. For a
+    subpopulation of G rows or clusters the sum is multiplied by G/(G - 1). In a random share f of
+    the rows, a row of frequency w counts fw + (1 - f)w² times.
+    """
     assert linear.row_terms is not None
     # A subpopulation can be small enough for the centring of its terms to cost.
     bessel = 1 + 1 / subset_dof(linear, sample)

@@ -17,7 +17,7 @@ from confsets.data.design import Coding
 from confsets.data.formula import callers_names
 from confsets.data.model import Model
 from confsets.data.source import Request, Source, new_offset
-from confsets.errors import DataError, OptionError, choice, listed, refuse_options
+from confsets.errors import DataError, OptionError, choice, listed
 from confsets.toolkit import Array, number
 from confsets_delta.family import KernelFamily
 from confsets_delta.loss import LossFunction
@@ -28,8 +28,12 @@ from confsets_delta.terms.inputs import Inputs
 from confsets_delta.terms.structure import is_linear
 from confsets_families.links import Log
 
-# With fewer rows than this beyond its slopes and levels, the automatic model is one kernel.
-FEWEST_SPARE_ROWS, SPARE_SHARE = 3, 0.2
+# The automatic model is a sum of terms if this many rows, and this share of them, are left beyond
+# its slopes and levels. Otherwise it is one kernel. A judgement.
+MIN_SPARE_ROWS = 3
+SPARE_SHARE = 0.2
+# A slope, an intercept and one residual.
+MIN_ROWS = 3
 
 
 class Specification(Model):
@@ -51,14 +55,14 @@ class Specification(Model):
         missing: str = "raise",
         event: Any = None,
         max_rank: int | None = None,
-        **unknown: Any,
+        weights: None = None,
     ) -> None:
-        if "weights" in unknown:
+        if weights is not None:
             raise OptionError(
                 "There is no weights=, since its two meanings need different intervals. Pass "
                 "prob_weights= for sampling weights, or freq_weights= for rows that recur."
             )
-        refuse_options(Specification, unknown)
+
         source = X if isinstance(X, Source) else Source.of_arrays(y, X)
         chosen = None if family is None else registry.resolve("family", KernelFamily, family)
         binary = None if chosen is None else chosen.binary
@@ -95,32 +99,36 @@ class Specification(Model):
 
     def _read(self, family: KernelFamily | None, kernel: Kernel, penalty: object) -> None:
         """Read the sample for a sum of terms or, where that does not apply, for one kernel."""
-        formula = self._source.formula
-        terms = [term for term in (declared(formula) if formula else []) if term.kind != "linear"]
         tunable = penalty == "auto" and (family is None or isinstance(family, LossFunction))
+        explicit = self._read_explicit_terms(tunable)
+        additive = explicit or (tunable and (is_linear(kernel) or not kernel.fixed))
+        if additive:
+            self._read_as(Coding(design=Inputs, dates=True))
+            additive = explicit or _has_spare_rows(self.sample, is_linear(kernel))
+        if not additive:
+            self._read_as(Coding(all_levels=True, dates=True))
+        if self.sample.nobs < MIN_ROWS:
+            raise DataError(
+                f"A kernel fit needs at least {MIN_ROWS} rows; there are {self.sample.nobs}."
+            )
+        if not (explicit or (additive and is_linear(kernel))):
+            _require_separate_inputs(self.sample.design)
+        _require_an_input(self.sample)
+
+    def _read_explicit_terms(self, tunable: bool) -> bool:
+        """Whether the formula has `s()` or `re()`. Marks the columns that `re()` groups by."""
+        formula = self._source.formula
+        if not formula:
+            return False
+        terms = [term for term in declared(formula) if term.kind != "linear"]
         if terms and not tunable:
             raise OptionError(
                 f"Each term such as {terms[0].name} has a penalty of its own, which the fit of a "
                 "loss chooses. Leave penalty= out, and use a family that is a loss."
             )
-        if formula:
-            formula.labels |= {v for t in terms for p in t.parts if p.labels for v in p.variables}
-        summed = bool(terms) or (tunable and (is_linear(kernel) or not kernel.fixed))
-        if summed:
-            self._read_as(Coding(design=Inputs, dates=True))
-            summed = bool(terms) or _has_room(self.sample, is_linear(kernel))
-        if not summed:
-            self._read_as(Coding(all_levels=True, dates=True))
-        if self.sample.nobs < 3:
-            raise DataError(f"A kernel fit needs at least 3 rows; there are {self.sample.nobs}.")
-        if not (terms or (summed and is_linear(kernel))):
-            _require_separate_inputs(self.sample.design)
-        design = self.sample.design
-        factors = design.levels.values() if isinstance(design, Inputs) else []
-        if not (self.sample.effects or any(len(levels) > 1 for levels in factors)):
-            raise DataError(
-                "A kernel fit needs a numeric input, or a factor with two levels or more."
-            )
+        for term in terms:
+            formula.labels |= {v for part in term.parts if part.labels for v in part.variables}
+        return bool(terms)
 
     def _read_as(self, coding: Coding) -> None:
         self._request = replace(self._request, coding=coding)
@@ -142,7 +150,8 @@ class Specification(Model):
         if given is True:
             raise OptionError("time= takes the column of the times, by name or as an array.")
         column = self.column(given, "time")
-        if not (days := dates.holds(column)) and columns.kind_of(column) != "numbers":
+        days = dates.holds(column)
+        if not days and columns.kind_of(column) != "numbers":
             raise DataError(
                 f"time must be numbers or dates, but {column.name!r} holds {column.iloc[0]!r}. "
                 "Convert it, as with pd.to_datetime."
@@ -187,13 +196,21 @@ def _read_penalty(penalty: Any) -> str | float | tuple[float, ...]:
     return tuple(number("Each penalty", value) for value in penalty)
 
 
-def _has_room(sample: Sample, straight: bool) -> bool:
+def _has_spare_rows(sample: Sample, linear: bool) -> bool:
     """Whether unpenalised slopes and levels would leave enough rows to measure the noise."""
     design = sample.design
     assert isinstance(design, Inputs)
-    count = 1 + sum(len(design.levels.get(j, (0, 1))) - 1 for j in range(len(design.sources)))
-    needed = 1 if straight else max(FEWEST_SPARE_ROWS, SPARE_SHARE * sample.nobs)
-    return sample.nobs - count >= needed
+    parameters = 1
+    for j in range(len(design.sources)):
+        parameters += len(design.levels[j]) - 1 if j in design.levels else 1
+    needed = 1 if linear else max(MIN_SPARE_ROWS, SPARE_SHARE * sample.nobs)
+    return sample.nobs - parameters >= needed
+
+
+def _require_an_input(sample: Sample) -> None:
+    factors = sample.design.levels.values() if isinstance(sample.design, Inputs) else []
+    if not (sample.effects or any(len(levels) > 1 for levels in factors)):
+        raise DataError("A kernel fit needs a numeric input, or a factor with two levels or more.")
 
 
 def _require_suited(family: KernelFamily, offset: Any, exposure: Any, prob_weights: Any) -> None:
@@ -209,19 +226,24 @@ def _require_suited(family: KernelFamily, offset: Any, exposure: Any, prob_weigh
         )
 
 
-def _require_separate_inputs(design: Design) -> None:
-    terms = design.terms
-    used = [(t.name, t.variables, len(t.columns) > 1 and not t.categorical) for t in terms]
-    crossed = {v for t in terms if t.categorical and len(t.variables) > 1 for v in t.variables}
-    if isinstance(design, Inputs):
-        used = [
-            (
-                t.name,
-                tuple(v for p in t.parts for v in p.variables),
-                len(design.columns_of(t.parts)) > 1,
-            )
-            for t in design.declared
+def _term_usage(design: Design) -> list[tuple[str, tuple[str, ...], bool]]:
+    """Each term's name, the raw variables that it reads, and whether it makes several inputs."""
+    if not isinstance(design, Inputs):
+        return [
+            (t.name, t.variables, len(t.columns) > 1 and not t.categorical) for t in design.terms
         ]
+    usage = []
+    for term in design.declared:
+        variables = tuple(v for part in term.parts for v in part.variables)
+        usage.append((term.name, variables, len(design.columns_of(term.parts)) > 1))
+    return usage
+
+
+def _require_separate_inputs(design: Design) -> None:
+    used = _term_usage(design)
+    crossed = {
+        v for t in design.terms if t.categorical and len(t.variables) > 1 for v in t.variables
+    }
     for variable in design.variables:
         using = [(name, several) for name, variables, several in used if variable in variables]
         if len(using) > 1 or using[0][1] or variable in crossed:

@@ -7,27 +7,37 @@ import numpy as np
 
 from confsets.toolkit import Array
 from confsets_delta.additive.tuning import Tuning
-from confsets_delta.design.cells import OFFSET, evenly, locate
-from confsets_delta.noise.serial import Serial
-from confsets_delta.terms.blocks import Smooth
+from confsets_delta.design.cells import OFFSET, even_indices, locate
+from confsets_delta.noise.serial import SerialNoise
+from confsets_delta.terms.blocks import Columns, Smooth
 from confsets_delta.terms.irregular import Axis, Break
-from confsets_delta.terms.warp import FEWEST_VALUES, Spread
+from confsets_delta.terms.warp import MIN_VALUES, InputDistribution
 
-# The places that are tried first, on a scale from 0 to 1 where the prior is even.
+# The 56 places that are tried first, on a scale from 0 to 1 where the prior is even. A judgement,
+# checked by kernel_problems.py.
 FIRST_LEVELS = (np.arange(56) + 0.5 + OFFSET) / 56
-MOST_MARKS = 3000
-# The noise is measured over at least this many rows and cuts each side of a place. Its logarithm
-# is moved this far towards the whole fit's, which is about two standard errors.
-NOISE_ROWS, NOISE_CUTS, NOISE_DOUBT, LEAST_NOISE = 25, 2, 0.4, 0.05
-# With no noise, the search takes it to be this share of the response's variance.
-FAINTEST_NOISE = 1e-9
+# The input's distribution is summarised by at most this many of its values. A choice of speed or
+# memory.
+MAX_VALUES = 3000
+# The noise is measured over at least this many rows and bins each side of a place. A judgement,
+# checked by kernel_problems.py.
+NOISE_ROWS = 25
+NOISE_BINS = 2
+# Its logarithm is moved this far towards the whole fit's, which is about two standard errors.
+NOISE_SHRINKAGE = 0.4
+# With no link, it is at least this share of the whole fit's. A judgement, checked by
+# kernel_problems.py.
+MIN_LOCAL_NOISE = 0.05
+# With no noise, the search takes it to be this share of the response's variance. A numerical
+# tolerance.
+NOISE_FLOOR = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
     """The rows between `places`, as one row each, times the `roots` of their precisions.
 
-    If the noise is serial, they are also whitened by the `mixing`, the root of their covariance.
+    If the noise is serial, they are also whitened by `noise_chol`, their Cholesky factor.
 
     Attributes
     ----------
@@ -45,44 +55,51 @@ class Bins:
     line: Array
     curve: Array
     shapes: Array
-    mixing: Array | None = None
+    noise_chol: Array | None = None
 
     def unwhitened(self, values: Array) -> Array:
         """(bins, k) values, in the response's units."""
-        return (values if self.mixing is None else self.mixing @ values) / self.roots[:, None]
+        return (values if self.noise_chol is None else self.noise_chol @ values) / self.roots[
+            :, None
+        ]
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
     """The `kept` rows under serial noise, with their `curvature` for this curve, and all rows'."""
 
-    serial: Serial
+    serial: SerialNoise
     kept: slice | Array
     curvature: Array
-    whole: Array
+    all_curvature: Array
 
     def covariance(self, bins: Array) -> Array:
-        """That of the bins' means, each scaled to the variance 1 that white noise would give it."""
+        """The covariance of the bins' means, scaled so that white noise would give the identity."""
         timeline, count = self.serial.timeline, bins.max() + 1
-        loads = np.sqrt(self.curvature * self.whole[self.kept])
+        loads = np.sqrt(self.curvature * self.all_curvature[self.kept])
         cells = timeline.place[self.kept] * count + bins
         sums: Array = np.bincount(cells, loads, len(timeline.gaps) * count).reshape(-1, count)
-        sums /= np.sqrt(np.outer(timeline.sums(self.whole), np.bincount(bins, self.curvature)))
-        felt = self.serial.felt(sums)
-        return np.asarray(np.eye(count) - sums.T @ sums + (felt.T * self.serial.variances) @ felt)
+        sums /= np.sqrt(
+            np.outer(timeline.sums(self.all_curvature), np.bincount(bins, self.curvature))
+        )
+        weights = self.serial.innovation_weights(sums)
+        return np.asarray(
+            np.eye(count) - sums.T @ sums + (weights.T * self.serial.variances) @ weights
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class CurveRows:
-    """The rows' positions `t`, and what the other terms and the smooth itself leave of them.
+    """The rows' positions `t` along a curve, and their residuals with any known breaks put back.
 
-    Far and heaped rows have blocks of their own, and are left out.
+    Outlying and heaped values have blocks of their own, and are left out. `positions` are some of
+    the distinct t, in order.
     """
 
     smooth: Smooth
     coef: Array
     axis: Axis
-    marks: Array
+    positions: Array
     t: Array
     response: Array
     precisions: Array
@@ -92,67 +109,45 @@ class CurveRows:
 
     @classmethod
     def of(
-        cls,
-        smooth: Smooth,
-        spread: Spread,
-        known: list[Break],
-        tuning: Tuning,
+        cls, smooth: Smooth, distribution: InputDistribution, known: list[Break], tuning: Tuning
     ) -> CurveRows | None:
         """`known` are the breaks that the fit has for it now. None if it has too few values."""
         assert tuning.coef is not None
-        rows, column, fence = tuning.rows, smooth.coordinates.columns[0], spread.fence
-        spans, period = (
-            dict(zip(rows.blocks, rows.spans, strict=True)),
-            smooth.coordinates.periods.get(column),
-        )
-        x, values = rows.Z[column], spread.values
-        kept: slice | Array = slice(None)
-        times = smooth.by(rows.Z) if smooth.by else np.broadcast_to(1.0, x.shape)
-        if smooth.by or len(spread.heaps) or fence:
-            near = fence(x) == x if fence and not period else True
-            kept = np.flatnonzero(~np.isin(x, spread.heaps) & (times != 0) & near)
-            values = np.unique(x[kept])
-        if len(values) < FEWEST_VALUES or not np.ptp(tuning.response):
+        rows, column = tuning.rows, smooth.coordinates.columns[0]
+        spans = dict(zip(rows.blocks, rows.spans, strict=True))
+        kept, values = _regular_rows(smooth, distribution, rows.Z)
+        if len(values) < MIN_VALUES or not np.ptp(tuning.response):
             return None
-        axis = (
-            Axis(column, 0.0, period, True)
-            if period
-            else Axis(column, values[0], np.ptp(values), False, fence)
-        )
+        if column in smooth.coordinates.periods:
+            axis = Axis(column, 0.0, smooth.coordinates.periods[column], True)
+        else:
+            axis = Axis(column, values[0], np.ptp(values), False, distribution.fence)
+
         response = residuals = tuning.residuals()
         for block in known:
             response = response + rows.part(block).values(tuning.coef[spans[block]])
+        response, residuals = response[kept], residuals[kept]
         curvature, frequencies = tuning.curvature[kept], tuning.sample.frequencies[kept]
-        residuals, response = residuals[kept], response[kept]
         if smooth.by:
-            times = times[kept]
-            curvature, residuals, response = (
-                curvature * times**2,
-                residuals / times,
-                response / times,
-            )
+            multiplier = smooth.by(rows.Z)[kept]
+            curvature = curvature * multiplier**2
+            residuals = residuals / multiplier
+            response = response / multiplier
 
-        t, marks = axis(x[kept]), np.sort(axis(values[evenly(len(values), MOST_MARKS)]))
-        first_bins = locate(t, _places(marks, FIRST_LEVELS))
-        series, inflation = None, tuning.inflation.get(smooth, 1.0)
-        if tuning.serial:
-            series, inflation = Series(tuning.serial, kept, curvature, tuning.curvature), 1.0
-        noises = np.full(len(FIRST_LEVELS) + 1, tuning.noise * inflation)
-        if not tuning.loss.exact_variance:
-            squares = (curvature * residuals) ** 2 / (tuning.noise * frequencies)
-            sums = [
-                np.bincount(first_bins, v, len(noises)) for v in (frequencies, squares, curvature)
-            ]
-            noises *= _local_noise(sums, 1.0 if tuning.loss.linked else LEAST_NOISE)
-            noises += FAINTEST_NOISE * tuning.normal.total / tuning.normal.count
+        t = axis(rows.Z[column][kept])
+        positions = np.sort(axis(values[even_indices(len(values), MAX_VALUES)]))
+        first_bins = locate(t, _places(positions, FIRST_LEVELS))
+        series = Series(tuning.serial, kept, curvature, tuning.curvature) if tuning.serial else None
+        noises = _bin_noises(tuning, smooth, first_bins, curvature, residuals, frequencies)
         precisions = curvature / noises.take(first_bins)
         coef = tuning.coef[spans[smooth]]
         return cls(
-            smooth, coef, axis, marks, t, response, precisions, frequencies, first_bins, series
+            smooth, coef, axis, positions, t, response, precisions, frequencies, first_bins, series
         )
 
     def bins(self, levels: Array) -> Bins:
-        axis, places = self.axis, _places(self.marks, levels)
+        """The rows, binned between the places at these `levels` of the prior's scale."""
+        axis, places = self.axis, _places(self.positions, levels)
         index = self.first_bins if levels is FIRST_LEVELS else locate(self.t, places)
         counts, totals, moments, response = (
             np.bincount(index, values, len(places) + 1)
@@ -164,43 +159,82 @@ class CurveRows:
             )
         )
         filled = np.flatnonzero(totals)
-        roots, t = np.sqrt(totals[filled]), moments[filled] / totals[filled]
+        roots = np.sqrt(totals[filled])
+        t = moments[filled] / totals[filled]
         powers = np.vander(t, 3, increasing=True) * roots[:, None]
         curve = self.smooth.factor.features(
             self.smooth.coordinates({axis.column: axis.input_at(t)})
         )
         curve *= roots[:, None]
         past, always = axis.shapes(places)
-        shapes = (powers @ past) * (filled[:, None] > np.arange(2 * len(places)) % len(places))
+        is_past = filled[:, None] > np.tile(np.arange(len(places)), 2)
+        shapes = (powers @ past) * is_past
         if axis.periodic:
             shapes += powers @ always
         response = response[filled] / roots + curve @ self.coef
         line = powers[:, : 1 if axis.periodic else 2]
         columns: list[Array] = [response, line, curve, shapes]
-        mixing = None
+        noise_chol = None
         if self.series:
-            mixing = np.linalg.cholesky(self.series.covariance(filled.searchsorted(index)))
-            whitener = np.linalg.inv(mixing)
+            noise_chol = np.linalg.cholesky(self.series.covariance(filled.searchsorted(index)))
+            whitener = np.linalg.inv(noise_chol)
             columns = [whitener @ column for column in columns]
         z, line, curve, shapes = columns
         before = np.cumsum(counts)[:-1]
-        return Bins(levels, places, before, roots, z, line, curve, shapes, mixing)
+        return Bins(levels, places, before, roots, z, line, curve, shapes, noise_chol)
 
 
-def _places(marks: Array, levels: Array) -> Array:
+def _regular_rows(
+    smooth: Smooth, distribution: InputDistribution, Z: Columns
+) -> tuple[slice | Array, Array]:
+    """The rows that a curve applies to, but for outliers and heaps; and their distinct values."""
+    column, fence = smooth.coordinates.columns[0], distribution.fence
+    if not (smooth.by or len(distribution.heaps) or fence):
+        return slice(None), distribution.values
+    x = Z[column]
+    regular = ~np.isin(x, distribution.heaps)
+    if smooth.by:
+        regular &= smooth.by(Z) != 0
+    if fence and column not in smooth.coordinates.periods:
+        regular &= fence(x) == x
+    return np.flatnonzero(regular), np.unique(x[regular])
+
+
+def _bin_noises(
+    tuning: Tuning,
+    smooth: Smooth,
+    bins: Array,
+    curvature: Array,
+    residuals: Array,
+    frequencies: Array,
+) -> Array:
+    """The variance of the noise in each of the first bins."""
+    inflation = 1.0 if tuning.serial else tuning.inflation.get(smooth, 1.0)
+    noises = np.full(len(FIRST_LEVELS) + 1, tuning.noise * inflation)
+    if not tuning.loss.exact_variance:
+        squares = (curvature * residuals) ** 2 / (tuning.noise * frequencies)
+        sums = [np.bincount(bins, v, len(noises)) for v in (frequencies, squares, curvature)]
+        noises *= _local_noise(sums, 1.0 if tuning.loss.linked else MIN_LOCAL_NOISE)
+        noises += NOISE_FLOOR * tuning.normal.response_ss / tuning.normal.count
+    return noises
+
+
+def _places(positions: Array, levels: Array) -> Array:
     """As knots are, places are spread half evenly and half as the values are."""
-    return np.interp(levels, (np.arange(len(marks)) / (len(marks) - 1) + marks) / 2, marks)
+    return np.interp(
+        levels, (np.arange(len(positions)) / (len(positions) - 1) + positions) / 2, positions
+    )
 
 
 def _local_noise(sums: Sequence[Array], least: float) -> Array:
-    """In each bin, over the whole fit's. A noisy stretch, or an outlier, is then no break.
+    """Each bin's noise over the whole fit's, so that a noisy stretch or an outlier is no break.
 
-    `sums` are the bins' rows, squared scores over the noise, and curvatures.
-    Where a count is always 0 its residuals are small but its variance is not, hence the `least`.
+    `sums` are the bins' rows, squared scores over the noise, and curvatures. Where a count is
+    always 0 its residuals are small but its variance is not, hence the `least`.
     """
     ends, squares, curvatures = (np.append(0, np.cumsum(v)) for v in sums)
-    reach = max(NOISE_ROWS, NOISE_CUTS * ends[-1] / len(FIRST_LEVELS))
-    window = (ends[1:] + ends[:-1]) / 2 + np.array([[reach], [-reach]])
+    half_width = max(NOISE_ROWS, NOISE_BINS * ends[-1] / len(FIRST_LEVELS))
+    window = (ends[1:] + ends[:-1]) / 2 + np.array([[half_width], [-half_width]])
     total, expected = (np.subtract(*np.interp(window, ends, v)) for v in (squares, curvatures))
     logs = np.log(np.maximum(total / (expected + np.finfo(float).tiny), least))
-    return np.asarray(np.exp(logs - logs.clip(-NOISE_DOUBT, NOISE_DOUBT)))
+    return np.asarray(np.exp(logs - logs.clip(-NOISE_SHRINKAGE, NOISE_SHRINKAGE)))

@@ -24,16 +24,18 @@ UNITS = {unit: pd.Timedelta(f"1 {unit}") for unit in ("day", "hour", "minute", "
 
 
 def found_breaks(rows: TermRows, structure: Structure) -> list[tuple[Any, ...]]:
-    """A row of `BREAK_COLUMNS` for each plain one, in order along each term."""
-    found, names = [], dict(enumerate(rows.design.names))
+    """A row of `BREAK_COLUMNS` for each detected break, in order along each term."""
+    names = dict(enumerate(rows.design.names))
+    table = []
     for term in structure.terms:
-        own = [block for b in term.irregular if isinstance(block := rows.blocks[b], Break)]
-        for block in sorted(own, key=lambda block: block.report.place):
+        blocks = [rows.blocks[b] for b in term.irregular]
+        breaks = [block for block in blocks if isinstance(block, Break) and block.report.detected]
+        for block in sorted(breaks, key=lambda block: block.report.place):
             variable = rows.design.variables.get(names.get(block.axis.column, ""), Variable(None))
-            if (report := block.report).plain:
-                places = map(variable.shown, (report.place, report.lower, report.upper))
-                found.append((term.name, report.kind, *places, report.size, report.probability))
-    return found
+            report = block.report
+            places = map(variable.shown, (report.place, report.lower, report.upper))
+            table.append((term.name, report.kind, *places, report.size, report.probability))
+    return table
 
 
 def _shown(*places: Any) -> list[str]:
@@ -45,12 +47,13 @@ def _shown(*places: Any) -> list[str]:
     width, size = places[-1] - places[-2], max(map(abs, places))
     if not 0 < width < size * FEW_DIGITS:
         return list(map(show, places))
-    return [f"{place:.{max(1 - math.floor(math.log10(width)), 0)}f}" for place in places]
+    decimals = max(1 - math.floor(math.log10(width)), 0)
+    return [f"{place:.{decimals}f}" for place in places]
 
 
-def break_notes(found: list[tuple[Any, ...]]) -> list[str]:
+def break_notes(breaks: list[tuple[Any, ...]]) -> list[str]:
     notes = []
-    for term, kind, *places, size, _ in found:
+    for term, kind, *places, size, _ in breaks:
         place, lower, upper = _shown(*places)
         change = "the slope changes by" if kind == "kink" else "the curve moves by"
         notes.append(
@@ -67,11 +70,12 @@ def _span(timeline: Timeline, gaps: float = 1.0) -> str:
         return f"{span:.4g}"
     unit = next((unit for unit in UNITS if span >= UNITS[unit]), "second")
     count = f"{span / UNITS[unit]:.3g}"
-    return f"{float(count):g} {unit}" + "s" * (count != "1")
+    return f"1 {unit}" if count == "1" else f"{float(count):g} {unit}s"
 
 
 def serial_notes(tuning: Tuning, timelines: Sequence[Timeline]) -> list[str]:
-    if (serial := tuning.serial) is None:
+    serial = tuning.serial
+    if serial is None:
         names = " or ".join(timeline.name for timeline in timelines)
         return [f"No serial correlation was found along {names}."] if timelines else []
     note = (
@@ -84,7 +88,7 @@ def serial_notes(tuning: Tuning, timelines: Sequence[Timeline]) -> list[str]:
 
 
 def cycle_notes(tuning: Tuning, timelines: Sequence[Timeline]) -> list[str]:
-    """A curve through many seasons is their trend, and the reader should know that."""
+    """A note for each cycle in the residuals: the curve is then the trend without it."""
     if not timelines or tuning.unexplained < NOISELESS:
         return []
     residuals = tuning.residuals()
@@ -92,5 +96,5 @@ def cycle_notes(tuning: Tuning, timelines: Sequence[Timeline]) -> list[str]:
         f"The response also has a cycle of about {_span(timeline, period)} in {timeline.name}. "
         "The fit and its intervals are for the mean without it; a term s(..., period=...) adds it."
         for timeline in timelines
-        if (period := correlation.period(timeline, tuning.curvature, residuals))
+        if (period := correlation.longest_period(timeline, tuning.curvature, residuals))
     ]

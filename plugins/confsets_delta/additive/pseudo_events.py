@@ -1,7 +1,7 @@
 """Keeps a curve finite through a run of zeros, or of like labels.
 
-There the fit before the link has no floor, and its error no ceiling. So where it rests on less
-than one event, each of its degrees of freedom gets half an event, as in Firth's method.
+There the fit before the link has no floor, and its error no ceiling. So where it rests on less than
+one event, each of its degrees of freedom gets half an event, as in Firth's method.
 """
 
 from dataclasses import dataclass, replace
@@ -11,9 +11,11 @@ import numpy as np
 from confsets.core.sample import Sample
 from confsets.toolkit import Array
 
-EVENTS_A_DEGREE = 0.5
-# A label moves by at most this much, however few the rows.
-MOST_MOVED = 0.1
+# The events for each degree of freedom: the half of Jeffreys' prior.
+EVENTS_PER_DOF = 0.5
+# A label moves by at most this much, however few the rows. A judgement, checked by
+# kernel_problems.py.
+MAX_LABEL_SHIFT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,23 +32,32 @@ class PseudoEvents:
     event: float = 0.0
 
     def added(self, influence: Array, edf: float, dispersion: float | None) -> PseudoEvents:
-        """For curves with `edf` in all, and counts with this `dispersion`, if they are counts.
+        r"""Move each response that is 0, or a label that is 1, inwards by
 
-        `influence` is how far one unit of a row's response moves its own fit, before the link.
+        .. math::
+
+            \delta_i = \frac{\tfrac12\, \mathrm{edf} \cdot e}{\sum_l w_l E_l}\, E_i
+            \operatorname{clip}(e\, I_i - 1, 0, 1)
+
+        E is the exposure, and e the size of one `event`: the `dispersion` of counts, or the median
+        positive amount. The `influence` I is how far one unit of a row's response moves its own
+        linear predictor, so eI > 1 where the fit rests on less than one event.
         """
         sample, y = self.sample, self.sample.y
-        lacking = (y == 0) | ((y == 1) & self.binary)
-        if not (edf and lacking.any()):
+        at_boundary = (y == 0) | ((y == 1) & self.binary)
+        if not (edf and at_boundary.any()):
             return self
         # Counts come in bunches as large as their dispersion. An amount's event is the usual one.
         amounts = (y * sample.masses / sample.frequencies)[y > 0]
         event = min(dispersion, amounts.max()) if dispersion else float(np.median(amounts))
-        if not (shares := np.clip(event * influence - 1, 0, 1) * lacking).any():
+        shares = np.clip(event * influence - 1, 0, 1) * at_boundary
+        if not shares.any():
             return self
         offset = None if self.binary else sample.offset
         exposures = np.ones(len(y)) if offset is None else np.exp(offset)
-        rate = EVENTS_A_DEGREE * edf * event / (sample.masses @ exposures)
-        rate = min(rate, MOST_MOVED) if self.binary else rate
+        rate = EVENTS_PER_DOF * edf * event / (sample.masses @ exposures)
+        if self.binary:
+            rate = min(rate, MAX_LABEL_SHIFT)
         moves = rate * shares * exposures
         moved = np.where(y == 0, np.maximum(self.y, moves), np.minimum(self.y, y - moves))
         return replace(self, y=moved, event=event, rate=max(self.rate, float(rate * shares.max())))

@@ -6,86 +6,106 @@ import numpy as np
 
 from confsets.toolkit import Array
 from confsets_delta.additive.tuning import Tuning
-from confsets_delta.design.cells import locate, marks
-from confsets_delta.smoothing import widths as bandwidths
-from confsets_delta.smoothing.evidence import MOST_RANK, Evidence
+from confsets_delta.design.cells import locate, spaced_values
+from confsets_delta.smoothing import bandwidths
+from confsets_delta.smoothing.reml import MAX_RANK, KernelREML
 from confsets_delta.smoothing.working import pooled
 from confsets_delta.terms.blocks import Smooth
-from confsets_delta.terms.smooths import Searched, Spline
+from confsets_delta.terms.smooths import KernelSpec, SplineSpec
 
-# Every constant here was chosen on the development tables of tests/studies/kernel_terms.py.
-# A spline gets twice the knots if it uses this share of its first ones, or this of later ones, or
-# if its residuals' means in a few bins a knot vary too much, by this many standard deviations.
-CROWDED, FULL, BINS_A_KNOT, DETAIL = 0.7, 0.9, 3, 4.0
+# The constants of this module were chosen on the development tables of kernel_terms.py.
+# A spline gets twice the knots if its edf pass this share of its first ones, or this of later ones.
+CROWDED = 0.7
+FULL = 0.9
+# It also does if its residuals' means, in so many bins a knot, vary too much by so many deviations.
+BINS_PER_KNOT = 3
+LACK_OF_FIT_Z = 4.0
 # A kernel's rank over the root of the rows, and its range: while searched, and in the fit.
-SEARCH_RANK, SEARCH_RANKS = 1.4, (40, 150)
-FIT_RANK, FIT_RANKS = 5.0, (80, 400)
+SEARCH_RANK = 1.4
+SEARCH_RANKS = (40, 150)
+FIT_RANK = 5.0
+FIT_RANKS = (80, 400)
 # A search that runs out of cells or features is repeated with twice as many, up to this factor.
-FINEST = 4
-# In the search an unpenalised column has this ridge: a fainter one would lose the rest to rounding.
-FAINTEST = 1e-7
+MAX_FINENESS = 4
+# A search may go down to this bandwidth, in standard deviations, however sparse the inputs.
+ALWAYS_RESOLVED = 0.4
+# In the search an unpenalised column has this ridge: a smaller one would lose the rest to rounding.
+SEARCH_JITTER = 1e-7
 # The fit drops the directions that are worth less than this share of its edf.
-DROPPED = 0.03
+DROPPED_EDF_SHARE = 0.03
 
 # The joint surface is tried at these widths, in standard deviations of the inputs as a whole. The
-# last two are dear, so they need few inputs, and neighbouring residuals that agree.
-JOINT_WIDTHS, MOST_DETAILED_INPUTS = (1.2, 0.55, 0.25, 0.12), 3
-# An idle input starts with this share of the strongest one's sharpness.
-IDLE = 0.15
-# The surface joins at any gain in deviance past the first of these: a stricter test would hide
-# faint interactions from the intervals. Past the second its bandwidths are searched, and the search
-# is believed if it gains as much, and a little more for each input.
-POSSIBLE, PROMISING, AN_INPUT = 0.2, 2.0, 0.5
+# last two are slow, so they need at most so many inputs, and correlated neighbouring residuals.
+JOINT_WIDTHS = (1.2, 0.55, 0.25, 0.12)
+MAX_DETAILED_INPUTS = 3
+# Each input's relevance, one over its squared width, is raised by this share of the largest.
+BASE_RELEVANCE = 0.15
+# The surface joins at this gain in deviance: a stricter test would hide weak interactions from the
+# intervals.
+MIN_GAIN = 0.2
+# Past this gain its bandwidths are searched, in so many steps and a few more. The search is
+# accepted if it gains as much, and a little more for each input.
+SEARCH_GAIN = 2.0
 JOINT_STEPS = 2
+GAIN_PER_INPUT = 0.5
 
 
-def more_knots(recipe: Spline, block: Smooth, tuning: Tuning) -> Smooth | None:
+def more_knots(spec: SplineSpec, block: Smooth, tuning: Tuning) -> Smooth | None:
     """A finer spline, if the data show detail that this one cannot follow."""
     count = block.count
-    if count >= recipe.most_knots:
+    if count >= spec.max_knots:
         return None
-    crowded = tuning.edf[block] > (CROWDED if count <= recipe.first_knots else FULL) * (count - 2)
-    if not (crowded or (tuning.serial is None and _detail(recipe, count, tuning))):
+    share = CROWDED if count <= spec.initial_knots else FULL
+    crowded = tuning.edf[block] > share * (count - 2)
+    if not (crowded or (tuning.serial is None and lacks_fit(spec, count, tuning))):
         return None
-    finer = recipe.on_knots(2 * count + 2)
+    finer = spec.on_knots(2 * count + 2)
     if finer.count <= count:
         return None
-    # From a smooth start, the search would stay on the peak that takes the detail for noise.
+    # From a smooth start, the search would stay at the optimum that takes the detail for noise.
     # A cubic spline's ridge goes as its degrees of freedom to the power -4.
-    freed = 1 if crowded else min(max(tuning.edf[block], 1) / count, 1) ** 4
-    tuning.block_ridges[finer] = tuning.block_ridges[block] * freed
+    ridge_share = 1 if crowded else min(max(tuning.edf[block], 1) / count, 1) ** 4
+    tuning.block_ridges[finer] = tuning.block_ridges[block] * ridge_share
     return finer
 
 
-def _detail(recipe: Spline, count: int, tuning: Tuning) -> bool:
-    """Whether neighbouring values of the input have residuals of one sign.
+def lacks_fit(spec: SplineSpec, count: int, tuning: Tuning) -> bool:
+    r"""Whether the residuals' sums Sᵦ in B narrow bins of the input are larger than noise.
 
-    Rows that share a value, or a cluster, may agree for other reasons, so they count as one draw.
+    .. math::
+
+        \sum_b S_b^2 / V_b > B + 4 \sqrt{2B}
+
+    Vᵦ sums the squared scores. Rows that share a value, or a cluster, may agree for other reasons,
+    so they are first added up as one draw.
     """
-    rows, groups = recipe.rows, tuning.sample.groups
-    edges = marks(recipe.values, BINS_A_KNOT * count)[1:]
+    rows, groups = spec.rows, tuning.sample.groups
+    edges = spaced_values(spec.values, BINS_PER_KNOT * count)[1:]
     scores = tuning.curvature * tuning.residuals()
-    scores = (scores if recipe.by is None else scores * recipe.by(recipe.Z))[rows]
-    bins, size = locate(recipe.position, edges), len(edges) + 1
+    if spec.by is not None:
+        scores = scores * spec.by(spec.Z)
+    scores = scores[rows]
+    bins = locate(spec.position, edges)
+    size = len(edges) + 1
     sums = np.bincount(bins, scores, size)
-    variances = np.bincount(bins, scores**2 / recipe.weights[rows], size)
+    variances = np.bincount(bins, scores**2 / spec.weights[rows], size)
 
-    def excess() -> bool:
+    def significant() -> bool:
         filled = variances > 0
         statistic = (sums[filled] ** 2 / variances[filled]).sum()
-        return bool(statistic > filled.sum() + DETAIL * np.sqrt(2 * filled.sum()))
+        return bool(statistic > filled.sum() + LACK_OF_FIT_Z * np.sqrt(2 * filled.sum()))
 
-    if excess():
-        tied = np.bincount(np.unique(recipe.position, return_inverse=True)[1], scores)
-        variances = np.bincount(locate(recipe.values, edges), tied**2, size)
-    if groups is not None and excess():
+    if significant():
+        tied = np.bincount(np.unique(spec.position, return_inverse=True)[1], scores)
+        variances = np.bincount(locate(spec.values, edges), tied**2, size)
+    if groups is not None and significant():
         pairs, pair = np.unique(bins + groups[rows] * size, return_inverse=True)
         variances = np.maximum(variances, np.bincount(pairs % size, np.bincount(pair, scores) ** 2))
-    return excess()
+    return significant()
 
 
 class Pilot:
-    """The fit at a recipe's cells, as far as it reads only the recipe's columns.
+    """The fit at a smooth term's cells, as far as it reads only that term's columns.
 
     Attributes
     ----------
@@ -93,11 +113,11 @@ class Pilot:
         For each such block, by its place: its features at the cells, and its part of the fit.
     """
 
-    def __init__(self, recipe: Searched, own: Smooth | None, tuning: Tuning) -> None:
+    def __init__(self, spec: KernelSpec, own: Smooth | None, tuning: Tuning) -> None:
         assert tuning.coef is not None
-        self.recipe, self.own, self.tuning = recipe, own, tuning
-        rows, by = tuning.rows, recipe.by
-        points, columns = recipe.cells.points, recipe.coordinates.columns
+        self.spec, self.own, self.tuning = spec, own, tuning
+        rows, by = tuning.rows, spec.by
+        points, columns = spec.cells.points, spec.coordinates.columns
         Z = [points[:, 0]] * len(rows.Z)
         if by is not None:
             Z[by.column] = np.full(len(points), by.unit)
@@ -110,110 +130,118 @@ class Pilot:
         }
         self.fits = {b: F @ tuning.coef[rows.spans[b]] for b, F in self.features.items()}
 
-    def evidence(self) -> Evidence:
-        """For the residuals of the blocks that read other columns; the rest are integrated out."""
-        recipe, tuning, cells = self.recipe, self.tuning, self.recipe.cells
-        curvature, residuals = tuning.curvature[recipe.rows], tuning.residuals()[recipe.rows]
-        if recipe.by is not None:
-            times = recipe.by(recipe.Z)[recipe.rows]
-            curvature, residuals = curvature * times**2, residuals / times
+    def reml(self) -> KernelREML:
+        """The criterion for this term's bandwidths, on the partial residuals of the other terms.
+
+        The blocks that read only this term's columns are integrated out.
+        """
+        spec, tuning, cells = self.spec, self.tuning, self.spec.cells
+        curvature = tuning.curvature[spec.rows]
+        residuals = tuning.residuals()[spec.rows]
+        if spec.by is not None:
+            multiplier = spec.by(spec.Z)[spec.rows]
+            curvature = curvature * multiplier**2
+            residuals = residuals / multiplier
         held = cells.place < len(cells.points) if cells.share < 1 else slice(None)
         cells = replace(cells, place=cells.place[held])
         working = pooled(
             tuning.loss, curvature[held], residuals[held], cells, tuning.rows.intercept
         )
+        noise = working.noise
+        if cells.binned or working.within[1] or not tuning.noise_is_white:
+            noise = tuning.long_run_noise
         working = replace(
             working,
-            points=recipe.points,
+            points=spec.points,
             response=working.response + sum(self.fits.values()),
-            noise=tuning.slow_noise
-            if cells.binned or working.within[1] or not tuning.plain_noise
-            else working.noise,
+            noise=noise,
             background=self._background(float(working.weights.mean())),
         )
         # Each level of a factor needs features of its own.
-        rank = SEARCH_RANK * np.sqrt(recipe.weights.sum()) + sum(recipe.coordinates.sizes.values())
-        rank = min(int(np.clip(rank, *SEARCH_RANKS)) * recipe.fineness, MOST_RANK)
-        owners, floors = recipe.coordinates.owners, self.own is not None
-        return Evidence(working, recipe.kernel, *recipe.units, owners, rank, floors)
+        rank = SEARCH_RANK * np.sqrt(spec.weights.sum()) + sum(spec.coordinates.sizes.values())
+        rank = min(int(np.clip(rank, *SEARCH_RANKS)) * spec.fineness, MAX_RANK)
+        owners = spec.coordinates.owners
+        return KernelREML(working, spec.kernel, *spec.units, owners, rank, self.own is not None)
 
     def _background(self, mass: float) -> Array | None:
         tuning, parts = self.tuning, []
         for b, features in self.features.items():
             block, span = tuning.rows.blocks[b], tuning.rows.spans[b]
-            least = 0.0 if block.penalised else FAINTEST * tuning.gram.diagonal()[span]
+            least = 0.0 if block.penalised else SEARCH_JITTER * tuning.gram.diagonal()[span]
             if block is not self.own:
                 parts.append(features * np.sqrt(mass / np.maximum(tuning.ridge[span], least)))
         return np.hstack(parts) if parts else None
 
-    def strengths(self) -> Array:
+    def effect_sizes(self) -> Array:
         """The standard deviation of each input's fitted effect."""
-        counts, rows = self.recipe.cells.counts, self.tuning.rows
+        counts, rows = self.spec.cells.counts, self.tuning.rows
         effects = [
-            sum(self.fits[b] for b in rows.reading([j])) for j in self.recipe.coordinates.columns
+            sum(self.fits[b] for b in rows.reading([j])) for j in self.spec.coordinates.columns
         ]
         return np.sqrt([np.cov(effect, aweights=counts, ddof=0) for effect in effects])
 
 
-def _lowest(recipe: Searched) -> Array:
-    owners = recipe.coordinates.owners
-    lowest = bandwidths.narrowest(recipe.points, recipe.units[1])
-    return np.minimum(np.bincount(owners, lowest) / np.bincount(owners), 0.4)
+def _min_widths(spec: KernelSpec) -> Array:
+    owners = spec.coordinates.owners
+    min_widths = bandwidths.narrowest(spec.points, spec.units[1])
+    return np.minimum(np.bincount(owners, min_widths) / np.bincount(owners), ALWAYS_RESOLVED)
 
 
-def _block_at(recipe: Searched, evidence: Evidence, widths: Array, tuning: Tuning) -> Smooth:
+def _block_at(spec: KernelSpec, reml: KernelREML, widths: Array, tuning: Tuning) -> Smooth:
     """With the features that its prior needs: those dropped are worth little of its edf."""
-    peak = evidence.peak(widths)
-    tolerance = DROPPED * (1 + peak.edf) * recipe.cells.share / max(peak.signal, 1)
-    rank = int(np.clip(FIT_RANK * np.sqrt(recipe.weights.sum()), *FIT_RANKS)) * recipe.fineness
-    block = recipe.at(widths, min(tolerance, DROPPED), rank)
-    tuning.block_ridges[block] = peak.ridge * tuning.noise / (peak.noise or tuning.noise)
+    optimum = reml.optimum_at(widths)
+    tolerance = DROPPED_EDF_SHARE * (1 + optimum.edf) * spec.cells.share / max(optimum.signal, 1)
+    rank = int(np.clip(FIT_RANK * np.sqrt(spec.weights.sum()), *FIT_RANKS)) * spec.fineness
+    block = spec.at(widths, min(tolerance, DROPPED_EDF_SHARE), rank)
+    tuning.block_ridges[block] = optimum.ridge * tuning.noise / (optimum.noise or tuning.noise)
     return block
 
 
-def _finer(recipe: Searched, evidence: Evidence, widths: Array) -> Searched | None:
-    """The recipe with more cells and features, if the search has run out of either."""
-    peak = evidence.peak(widths)
-    short = peak.edf > CROWDED * evidence.most_rank
-    short = short or (recipe.cells.binned and evidence.misses_detail(peak))
-    return (
-        replace(recipe, fineness=2 * recipe.fineness)
-        if short and recipe.fineness < FINEST
-        else None
-    )
+def _finer(spec: KernelSpec, reml: KernelREML, widths: Array) -> KernelSpec | None:
+    """The term with more cells and features, if the search has run out of either."""
+    optimum = reml.optimum_at(widths)
+    few_features = optimum.edf > CROWDED * reml.max_rank
+    too_coarse = few_features or (spec.cells.binned and reml.residuals_correlated(optimum))
+    if too_coarse and spec.fineness < MAX_FINENESS:
+        return replace(spec, fineness=2 * spec.fineness)
+    return None
 
 
-def searched(recipe: Searched, block: Smooth, tuning: Tuning) -> Smooth:
-    """At the bandwidths that the evidence favours."""
-    evidence = Pilot(recipe, block, tuning).evidence()
-    widths = bandwidths.search(evidence, _lowest(recipe), None)
-    if finer := _finer(recipe, evidence, widths):
-        return searched(finer, block, tuning)
-    return _block_at(recipe, evidence, widths, tuning)
+def best_bandwidths(spec: KernelSpec, block: Smooth, tuning: Tuning) -> Smooth:
+    """The block at the bandwidths that REML favours, given the other terms."""
+    reml = Pilot(spec, block, tuning).reml()
+    widths = bandwidths.search(reml, _min_widths(spec), None)
+    if finer := _finer(spec, reml, widths):
+        return best_bandwidths(finer, block, tuning)
+    return _block_at(spec, reml, widths, tuning)
 
 
-def joint(recipe: Searched, tuning: Tuning) -> Smooth | None:
+def joint(spec: KernelSpec, tuning: Tuning) -> Smooth | None:
     """The surface over all the inputs, if there is a sign of anything that is not additive."""
-    pilot = Pilot(recipe, None, tuning)
-    evidence, lowest = pilot.evidence(), _lowest(recipe)
-    if not evidence.size:
+    pilot = Pilot(spec, None, tuning)
+    reml = pilot.reml()
+    min_widths = _min_widths(spec)
+    if not reml.size:
         return None
     # Inputs with large effects of their own are the likeliest to interact.
-    sharpness = pilot.strengths()
-    sharpness += IDLE * (sharpness.max() or 1.0)
-    trials = [np.maximum(w * np.sqrt(sharpness.sum() / sharpness), lowest) for w in JOINT_WIDTHS]
-    gain, few = evidence.gain, len(lowest) <= MOST_DETAILED_INPUTS
+    relevance = pilot.effect_sizes()
+    relevance += BASE_RELEVANCE * (relevance.max() or 1.0)
+    trials = [
+        np.maximum(w * np.sqrt(relevance.sum() / relevance), min_widths) for w in JOINT_WIDTHS
+    ]
+    gain = reml.gain
+    few_inputs = len(min_widths) <= MAX_DETAILED_INPUTS
     widths = max(trials[:2], key=gain)
-    if few and evidence.misses_detail(evidence.peak(widths)):
+    if few_inputs and reml.residuals_correlated(reml.optimum_at(widths)):
         widths = max(trials, key=gain)
-    if gain(widths) > PROMISING and recipe.kernel.free:
+    if gain(widths) > SEARCH_GAIN and spec.kernel.free:
         # The more there is to gain, the more steps are worth their time.
         steps = int(JOINT_STEPS + np.log(gain(widths)))
-        found = bandwidths.descend(evidence, lowest, widths, steps)[0]
-        if gain(found) > PROMISING + AN_INPUT * len(found):
-            finer = _finer(recipe, evidence, found) if few else None
-            return joint(finer, tuning) if finer else _block_at(recipe, evidence, found, tuning)
-    if gain(widths) > POSSIBLE:
-        return _block_at(recipe, evidence, widths, tuning)
+        searched = bandwidths.descend(reml, min_widths, widths, steps)[0]
+        if gain(searched) > SEARCH_GAIN + GAIN_PER_INPUT * len(searched):
+            finer = _finer(spec, reml, searched) if few_inputs else None
+            return joint(finer, tuning) if finer else _block_at(spec, reml, searched, tuning)
+    if gain(widths) > MIN_GAIN:
+        return _block_at(spec, reml, widths, tuning)
     # All the rows may show what a subset of them does not.
-    return _block_at(recipe, evidence, trials[0], tuning) if recipe.cells.share < 0.5 else None
+    return _block_at(spec, reml, trials[0], tuning) if spec.cells.share < 0.5 else None

@@ -1,4 +1,4 @@
-"""What an estimator of the scores' covariance is given, and what it gives."""
+"""What an estimator of the scores' covariance, the meat of the sandwich, takes and gives."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from confsets.core.sample import Sample
 from confsets.toolkit import Array
-from confsets_delta.covariance.freedom import Satterthwaite
+from confsets_delta.covariance.satterthwaite import Satterthwaite
 from confsets_delta.design.operator import FitRows
 from confsets_delta.fitted.expansion import LossExpansion
 from confsets_delta.linearisation import Linearisation
@@ -16,7 +16,7 @@ from confsets_delta.solver import Solution
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """A solved fit. `rows` keeps its features, which the function's own rows do not."""
+    """A solved fit, with ρ = `ridge`. Unlike `function.rows`, `rows` caches its features."""
 
     function: LossExpansion
     rows: FitRows
@@ -26,26 +26,36 @@ class Optimum:
 
     @property
     def edf(self) -> float:
+        """The effective degrees of freedom, Σ hᵢ."""
         return float(self.function.sample.frequencies @ self.leverages)
 
 
-def leverages_of(reach: Array, second: Array, sample: Sample) -> Array:
-    """The pull of one occurrence of each row on its own fit, given its φᵀH⁻¹φ."""
-    found = reach * (second if sample.importance is None else second * sample.importance)
-    return np.asarray(found.clip(0, 1, out=found))
+def hat_values(quadratic_forms: Array, curvature: Array, sample: Sample) -> Array:
+    r"""The leverage of one occurrence of each row, given its φᵢᵀH⁻¹φᵢ.
+
+    .. math::
+
+        h_i = L''_i\, \varphi_i^\top H^{-1} \varphi_i
+
+    A sampling weight multiplies it.
+    """
+    if sample.importance is not None:
+        curvature = curvature * sample.importance
+    leverages = quadratic_forms * curvature
+    return np.asarray(leverages.clip(0, 1, out=leverages))
 
 
 class Scores(ABC):
     """What an estimator keeps of the scores, for population averages."""
 
     @abstractmethod
-    def with_inputs(self, function: LossExpansion, linear: Linearisation) -> Array:
+    def cross_covariance(self, function: LossExpansion, linear: Linearisation) -> Array:
         """The (r, k) covariance of the summed scores with the average's own terms."""
 
 
 @dataclass(frozen=True, eq=False)
 class Meat:
-    """The covariance of the summed scores Σ L′ᵢφᵢ.
+    """M, the covariance of the summed scores Σ L′ᵢφᵢ.
 
     Attributes
     ----------
@@ -57,16 +67,19 @@ class Meat:
     dof : Satterthwaite or None
         None if the matrix is taken as known.
     pulled : (r,) bool array or None
-        The coefficients whose penalty's pull the matrix holds already.
+        The coefficients whose prior variance the matrix holds already.
     """
 
     matrix: Array
     sizes: Array
     scores: Scores | None = None
     dof: Satterthwaite | None = None
-    pulled: Array | None = None
+    includes_prior: Array | None = None
 
 
 class CovarianceEstimator(ABC):
+    """A way to estimate the covariance of the summed scores."""
+
     @abstractmethod
-    def meat(self, optimum: Optimum) -> Meat: ...
+    def meat(self, optimum: Optimum) -> Meat:
+        """M, the middle of the sandwich."""

@@ -1,7 +1,7 @@
 """A small stand-in for the sample: its distinct inputs, or bins or a subset of them.
 
-It depends on neither the rows' order, nor the inputs' units, nor whether a repeated row is
-written out or weighted.
+It depends on neither the rows' order, nor the inputs' units, nor whether a repeated row is written
+out or weighted.
 """
 
 from dataclasses import dataclass
@@ -10,11 +10,18 @@ import numpy as np
 
 from confsets.toolkit import Array, compiled, read_only
 
+# The constants of this module trade speed against resolution.
 # By the number of columns: the distinct inputs kept as they are, and past that the bins an axis.
-MOST_DISTINCT = {1: 256, 2: 1024}
+MAX_DISTINCT = {1: 256, 2: 1024}
 BINS = {1: 256, 2: 28}
+# An axis takes at most this many times its share of the bins.
+MAX_BIN_FACTOR = 8
+# The cells that are kept with more than two inputs, and with clusters.
 SUBSET = 1000
 CLUSTERED_SUBSET = 3000
+# Edges are chosen among this many values for each bin, and knots among this many for each knot.
+VALUES_PER_BIN = 8
+VALUES_PER_KNOT = 50
 # Fewer rows than this are not worth the import of numba.
 COMPILED_ROWS = 20_000
 # Keeps an edge between bins from falling on round numbers, where rounding would pick the side.
@@ -63,7 +70,7 @@ def distinct(X: Array) -> tuple[Array, Array]:
     return order[new], place
 
 
-def evenly(count: int, most: int) -> Array:
+def even_indices(count: int, most: int) -> Array:
     """At most `most` positions spread over `count`."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
@@ -71,24 +78,17 @@ def evenly(count: int, most: int) -> Array:
 def cells_of(
     X: Array, weights: Array, groups: Array | None, fineness: int = 1, subset: int = SUBSET
 ) -> Cells:
-    d = X.shape[1]
-    keys, binned = X, False
-    if d <= 2:
-        axes = [np.unique(column) for column in X.T]
-        most = MOST_DISTINCT[d] * fineness**d
-        if max(map(len, axes)) > most or (d == 2 and len(distinct(X)[0]) > most):
-            place, binned = _bins(X, axes, BINS[d] * fineness), True
-            keys = place[:, None]
-    if groups is not None:
-        # Clusters are numbered by their contents, so that the rows' order does not matter.
-        order = np.bincount(groups, weights * distinct(keys)[1]) / np.bincount(groups, weights)
-        keys = np.column_stack([keys, np.argsort(np.argsort(order, kind="stable"))[groups]])
-    if groups is not None or not binned:
-        place = distinct(keys)[1]
+    """The distinct inputs within each cluster; or, if those are too many, bins or a subset.
+
+    `fineness` multiplies the number of bins an axis, or the size of the subset.
+    """
+    place, binned = _assign(X, weights, groups, fineness)
     count = int(place.max()) + 1
     kept = np.flatnonzero(np.bincount(place, minlength=count))
-    if d > 2 or groups is not None:
-        kept = kept[evenly(len(kept), (subset if d > 2 else CLUSTERED_SUBSET) * fineness)]
+    if X.shape[1] > 2:
+        kept = kept[even_indices(len(kept), subset * fineness)]
+    elif groups is not None:
+        kept = kept[even_indices(len(kept), CLUSTERED_SUBSET * fineness)]
     if len(kept) < count:
         renumbered = np.full(count, len(kept))
         renumbered[kept] = np.arange(len(kept))
@@ -108,32 +108,53 @@ def cells_of(
     return Cells(points, counts, place, clusters, binned, float(counts.sum() / weights.sum()))
 
 
+def _assign(X: Array, weights: Array, groups: Array | None, fineness: int) -> tuple[Array, bool]:
+    """Each row's cell, and whether the cells are bins."""
+    d = X.shape[1]
+    keys = X
+    binned = False
+    if d <= 2:
+        axes = [np.unique(column) for column in X.T]
+        most = MAX_DISTINCT[d] * fineness**d
+        binned = max(map(len, axes)) > most or (d == 2 and len(distinct(X)[0]) > most)
+        if binned:
+            keys = _bins(X, axes, BINS[d] * fineness)[:, None]
+    if groups is not None:
+        # Clusters are numbered by their contents, so that the rows' order does not matter.
+        order = np.bincount(groups, weights * distinct(keys)[1]) / np.bincount(groups, weights)
+        keys = np.column_stack([keys, np.argsort(np.argsort(order, kind="stable"))[groups]])
+    elif binned:
+        return keys[:, 0], True
+    return distinct(keys)[1], binned
+
+
 def _bins(X: Array, axes: list[Array], count: int) -> Array:
     """Bins half even in width and half in their count of distinct values, to suit any skew."""
     place = np.zeros(len(X), dtype=np.intp)
     # An input with few values leaves its share of the bins to the other.
-    count = max(count, min(count ** len(axes) // min(map(len, axes)), 8 * count))
+    count = max(count, min(count ** len(axes) // min(map(len, axes)), MAX_BIN_FACTOR * count))
     for j, values in enumerate(axes):
-        edges = _spaced(values, count) if len(values) > count else values[1:]
+        edges = _bin_edges(values, count) if len(values) > count else values[1:]
         place = place * (len(edges) + 1) + locate(X[:, j], edges)
     return place
 
 
-def _spaced(values: Array, count: int) -> Array:
-    some = values[evenly(len(values), 8 * count)]
+def _bin_edges(values: Array, count: int) -> Array:
+    some = values[even_indices(len(values), VALUES_PER_BIN * count)]
     position = np.linspace(0, 1, len(some)) + (some - some[0]) / np.ptp(some)
     return np.asarray(some[1:][np.diff(np.floor(position * (count - 1) / 2 + OFFSET)) > 0])
 
 
-def marks(values: Array, count: int) -> Array:
+def spaced_values(values: Array, count: int) -> Array:
     """At most `count` of these distinct, sorted values, spaced as bins are, with both ends."""
     if len(values) <= count:
         return values
-    values = values[evenly(len(values), 50 * count)]
+    values = values[even_indices(len(values), VALUES_PER_KNOT * count)]
     position = np.arange(len(values)) / (len(values) - 1) + (values - values[0]) / np.ptp(values)
     steps = np.floor(position * (count - 1) / 2 + OFFSET)
     chosen = np.r_[True, steps[1:] > steps[:-1]]
-    chosen[np.flatnonzero(chosen)[-1]], chosen[-1] = False, True
+    chosen[np.flatnonzero(chosen)[-1]] = False  # the last one moves to the end
+    chosen[-1] = True
     return np.asarray(values[chosen])
 
 
@@ -154,9 +175,9 @@ def _locate(x: Array, edges: Array, place: Array) -> None:
     """Count in two steps, with no branch: far faster than a binary search."""
     ends, width = edges[:-1, -1].copy(), edges.shape[1]
     for i in range(len(x)):
-        value, row, found = x[i], 0, 0
+        value, row, column = x[i], 0, 0
         for a in range(len(ends)):
             row += ends[a] <= value
         for a in range(width):
-            found += edges[row, a] <= value
-        place[i] = width * row + found
+            column += edges[row, a] <= value
+        place[i] = width * row + column

@@ -1,7 +1,7 @@
 """For one or two inputs and many rows: features interpolated from a grid by cubics.
 
-Each row is then touched a constant number of times, whatever the rank. A single input is treated
-as two, the second constant.
+Each row is then touched a constant number of times, whatever the rank. A single input is treated as
+two, the second constant.
 """
 
 import copy
@@ -26,7 +26,8 @@ class Lattice:
     def __init__(self, X: Array, low: Array, high: Array, cells: Array) -> None:
         d = X.shape[1]
         steps = (high - low) / cells
-        self.X, self.low = read_only(X), np.array(low)
+        self.X = read_only(X)
+        self.low = np.array(low)
         self.density = np.divide(1, steps, out=np.zeros(d), where=steps > 0)
         self.cells = int(cells[0]), int(cells[1]) if d == 2 else 1
         self.shape = self.cells[0] + 3, self.cells[1] + 3
@@ -40,6 +41,7 @@ class Lattice:
         return twin
 
     def gather(self, at_nodes: Array) -> Array:
+        """Interpolate values at the nodes to the rows."""
         windows = np.lib.stride_tricks.sliding_window_view(at_nodes.reshape(self.shape), (4, 4))
         values = np.empty(len(self.X))
         _evaluate(self.X, self.low, self.density, CUBICS.T @ windows @ CUBICS, values)
@@ -50,7 +52,8 @@ class Lattice:
         _accumulate(self.X, self.low, self.density, read_only(weights), moments)
         return moments
 
-    def spread(self, at_rows: Array) -> Array:
+    def scatter(self, at_rows: Array) -> Array:
+        """The transpose of `gather`."""
         shares = CUBICS @ self._moments(at_rows, 4) @ CUBICS.T
         total = np.zeros(self.shape)
         for a, b in STENCIL:
@@ -89,11 +92,13 @@ class Grid(Lattice, Rows):
 
 @compiled
 def _evaluate(X: Array, low: Array, density: Array, powers: Array, values: Array) -> None:
+    """Each row's bicubic, from its cell's `powers`. With one input, `last` is 0 and so is t."""
     last = X.shape[1] - 1
     for i in range(len(X)):
         s, t = (X[i, 0] - low[0]) * density[0], (X[i, last] - low[last]) * density[last] * last
         p, q = min(int(s), powers.shape[0] - 1), min(int(t), powers.shape[1] - 1)
-        s, t, cell = s - p, t - q, powers[p, q]
+        s, t = s - p, t - q
+        cell = powers[p, q]
         total = 0.0
         for a in range(3, -1, -1):
             total = total * s + ((cell[a, 3] * t + cell[a, 2]) * t + cell[a, 1]) * t + cell[a, 0]
@@ -107,7 +112,9 @@ def _accumulate(X: Array, low: Array, density: Array, weights: Array, moments: A
     for i in range(len(X)):
         s, t = (X[i, 0] - low[0]) * density[0], (X[i, last] - low[last]) * density[last] * last
         p, q = min(int(s), moments.shape[0] - 1), min(int(t), moments.shape[1] - 1)
-        s, t, cell, term = s - p, t - q, moments[p, q], weights[i]
+        s, t = s - p, t - q
+        cell = moments[p, q]
+        term = weights[i]
         square, cube = t * t, t * t * t
         for a in range(powers):
             cell[a, 0] += term

@@ -9,7 +9,7 @@ import numpy as np
 
 from confsets.toolkit import Array, blocks, progress
 
-# The entries of one block of features.
+# The entries of one block of features. A choice of speed or memory.
 BLOCK_ENTRIES = 2**20
 
 Steps = Callable[[Array], Array]
@@ -50,8 +50,8 @@ class RowOperator(ABC):
         Features with no gradient take differences over `steps`.
         """
 
-    def across_breaks(self, column: int) -> Iterator[tuple[RowOperator, Array]]:
-        """If `slopes` leaves breaks out: the features with those moved each way, and by what."""
+    def across_jumps(self, column: int) -> Iterator[tuple[RowOperator, Array]]:
+        """If `slopes` leaves jumps out: the features with those moved each way, and by how far."""
         yield from ()
 
 
@@ -64,9 +64,10 @@ class FitRows(RowOperator):
     intercept : bool
         Whether the last feature is the constant.
     penalty : (count,) array
-        Each coefficient's ridge, as a multiple of the fit's.
-    inflation : float or (count,) array
-        Each coefficient's prior variance, as a multiple of the noise over its ridge.
+        The diagonal of P. Each coefficient's ridge, as a multiple of the fit's.
+    prior_scale : float or (count,) array
+        The diagonal of C. Each coefficient's prior variance, as a multiple of the noise over its
+        ridge.
     features : callable
         The features at any (q, d) inputs.
     """
@@ -74,11 +75,11 @@ class FitRows(RowOperator):
     count: int
     intercept: bool
     penalty: Array
-    inflation: Array | float = 1.0
+    prior_scale: Array | float = 1.0
     features: Callable[[Array], Array]
 
     @abstractmethod
-    def forget(self) -> Self:
+    def without_cache(self) -> Self:
         """A copy that keeps no features."""
 
     @abstractmethod
@@ -86,8 +87,8 @@ class FitRows(RowOperator):
         """Φᵀ diag(weights) Φ, for weights of 0 or more."""
 
     @abstractmethod
-    def leverages(self, root: Array) -> Array:
-        """φᵀ(root rootᵀ)⁻¹φ for each row, with `root` lower triangular."""
+    def quadratic_forms(self, chol: Array) -> Array:
+        """φᵀH⁻¹φ for each row, given the lower Cholesky factor of H."""
 
 
 @dataclass(frozen=True, eq=False)

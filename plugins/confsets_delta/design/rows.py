@@ -13,7 +13,8 @@ from confsets_delta.design.operator import BLOCK_ENTRIES, FitRows, Steps, holdin
 from confsets_delta.linalg import lower_inverse
 from confsets_kernels.factor import Factor, times_lower
 
-MOST_CACHED = 30_000_000
+# The features of all the rows are kept if they have at most this many entries: 240 MB.
+MAX_CACHED = 30_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,9 @@ class Features:
         """Append the intercept's entry to each row of (..., rank) values."""
         if not self.intercept:
             return values
-        whole = np.empty((*values.shape[:-1], self.count))
-        whole[..., :-1], whole[..., -1] = values, constant
-        return whole
+        extended = np.empty((*values.shape[:-1], self.count))
+        extended[..., :-1], extended[..., -1] = values, constant
+        return extended
 
     def __call__(self, X: Array) -> Array:
         return self.extended(self.factor.features(X), 1.0)
@@ -65,8 +66,10 @@ class Rows(FitRows):
     features: Features
 
     def __init__(self, features: Features, nodes: Array) -> None:
-        self.features, self.nodes = features, nodes
-        self.count, self.intercept = features.count, features.intercept
+        self.features = features
+        self.nodes = nodes
+        self.count = features.count
+        self.intercept = features.intercept
         self.penalty = 1.0 * features.penalised
         self.cache: Array | None = None
 
@@ -74,18 +77,18 @@ class Rows(FitRows):
         """A smooth function's values at the rows, from those at the nodes."""
         return at_nodes
 
-    def spread(self, at_rows: Array) -> Array:
+    def scatter(self, at_rows: Array) -> Array:
         """The transpose of `gather`."""
         return at_rows
 
-    def remember(self) -> Self:
+    def with_cache(self) -> Self:
         """A copy that keeps the nodes' features, if they are few enough."""
         twin = copy.copy(self)
-        if twin.cache is None and len(self.nodes) * self.features.count <= MOST_CACHED:
+        if twin.cache is None and len(self.nodes) * self.features.count <= MAX_CACHED:
             twin.cache = self.features(self.nodes)
         return twin
 
-    def forget(self) -> Self:
+    def without_cache(self) -> Self:
         twin = copy.copy(self)
         twin.cache = None
         return twin
@@ -94,7 +97,7 @@ class Rows(FitRows):
         return Rows(self.features, X)
 
     def holding(self, held: Mapping[int, float]) -> Self:
-        twin = self.forget()
+        twin = self.without_cache()
         twin.nodes = holding(self.nodes, held)
         return twin
 
@@ -113,12 +116,13 @@ class Rows(FitRows):
         if self.cache is not None:
             return self.gather(self.cache @ coef)
         factor = self.features.factor
-        weights, constant = factor.expand(coef[: factor.rank]), coef[factor.rank :].sum()
-        found = [factor.kernel(self.nodes[part], factor.pivots) @ weights for part in self._parts()]
-        return self.gather(np.concatenate(found) + constant)
+        weights = factor.expand(coef[: factor.rank])
+        constant = coef[factor.rank :].sum()
+        parts = [factor.kernel(self.nodes[part], factor.pivots) @ weights for part in self._parts()]
+        return self.gather(np.concatenate(parts) + constant)
 
     def project(self, weights: Array) -> Array:
-        stack = np.array([self.spread(row) for row in np.atleast_2d(weights)])
+        stack = np.array([self.scatter(row) for row in np.atleast_2d(weights)])
         if self.cache is not None:
             result = stack @ self.cache
         else:
@@ -132,7 +136,8 @@ class Rows(FitRows):
     def slopes(
         self, columns: Sequence[int], coef: Array, weights: Array, steps: Steps
     ) -> tuple[Iterable[Array], Array]:
-        factor, node_weights = self.features.factor, self.spread(weights)
+        factor = self.features.factor
+        node_weights = self.scatter(weights)
         expanded = factor.expand(coef[: factor.rank])
         at_nodes = np.empty((len(columns), len(node_weights)))
         total = np.zeros((len(columns), factor.rank))
@@ -150,9 +155,10 @@ class Rows(FitRows):
             total += scaled.T @ scaled
         return total
 
-    def leverages(self, root: Array) -> Array:
-        inverse, found = lower_inverse(root), []
+    def quadratic_forms(self, chol: Array) -> Array:
+        inverse = lower_inverse(chol)
+        parts = []
         for _, features in self._blocks():
             whitened = times_lower(features, inverse)
-            found.append(np.einsum("ij,ij->i", whitened, whitened))
-        return self.gather(np.concatenate(found))
+            parts.append(np.einsum("ij,ij->i", whitened, whitened))
+        return self.gather(np.concatenate(parts))

@@ -10,12 +10,13 @@ import numpy as np
 from confsets.core.design import Design
 from confsets.errors import OptionError
 from confsets.toolkit import Array, number, progress
-from confsets_delta.design.cells import cells_of, evenly
+from confsets_delta.design.cells import cells_of, even_indices
 from confsets_delta.design.operator import RowOperator, Steps, holding
 from confsets_delta.fitted.evaluator import Evaluator
 from confsets_delta.linearisation import Linearisation
 
-# The unseen part costs the square of the points, and is a small correction.
+# The unseen part costs the square of the points, and is a small correction. A choice of speed or
+# memory.
 UNSEEN_POINTS = 96
 
 
@@ -34,9 +35,14 @@ class Reading:
 
     Examples
     --------
-    >>> change = [cs.Reading(held={0: 1.0}, weight=-1), cs.Reading(held={0: 3.5})]
-    >>> kernel_fit.fitted_function.population_average([change]).value.round()
-    array([-1.])
+    The average change in food spending from an income of 500 to one of 1,000:
+
+    >>> import confsets as cs
+    >>> from statsmodels.datasets import engel
+    >>> res = cs.KernelModel.from_formula("foodexp ~ income", engel.load_pandas().data).fit()
+    >>> change = [cs.Reading(held={0: 500}, weight=-1), cs.Reading(held={0: 1000})]
+    >>> res.fitted_function.population_average([change]).value.round()
+    array([294.])
     """
 
     along: int | None = None
@@ -50,36 +56,22 @@ Readings = Sequence[Sequence[Reading]]
 def population_average(
     fit: Evaluator, readings: Readings, subset: Array | None, most_rows: int | None
 ) -> Linearisation:
-    """The mean over the rows of each list's summed readings."""
+    r"""The mean over the rows of each list's summed readings ψᵢ, and its derivative.
+
+    .. math::
+
+        \hat\psi = \sum_i \pi_i \psi_i, \qquad
+        D = \sum_i \pi_i \frac{\partial \psi_i}{\partial \beta}
+
+    The `shares` π are the rows' weights over their total. The row terms are ψᵢ - ψ̂.
+    """
     sample = fit.sample
     _require_readable(readings, subset, sample.X.shape)
-    rows = None if subset is None else np.flatnonzero(subset)
-    sampled = 1.0
-    if most_rows is not None:
-        most_rows = int(number("most_rows", most_rows, 1, whole=True))
-        rows = np.arange(len(sample.y)) if rows is None else rows
-        sampled = min(most_rows / len(rows), 1)
-        # At random: rows taken at even steps could fall in step with a panel.
-        rows = rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most_rows])]
+    rows, sampled = _choose_rows(len(sample.y), subset, most_rows)
     chosen = slice(None) if rows is None else rows
     operator = fit.rows if rows is None else fit.rows.at(sample.X[rows])
     shares = sample.masses[chosen] / sample.masses[chosen].sum()
-    offset = None if fit.offset is None else fit.offset[chosen]
-
-    terms = np.zeros((len(readings), len(shares)))
-    derivative = np.zeros((len(readings), len(fit.coef)))
-    for members in progress(_alike(readings), "averaging"):
-        first = members[0][1]
-        by_row = np.asarray(first.weight)[chosen] if np.ndim(first.weight) else None
-        moved = operator.holding(first.held) if first.held else operator
-        alongs = {reading.along for _, reading in members}
-        found = _read(fit, moved, alongs, shares, by_row, offset)
-        for along, at_rows, gradient in found:
-            for j, reading in members:
-                if reading.along == along:
-                    factor = reading.weight if by_row is None else 1.0
-                    terms[j] += at_rows if factor == 1 else factor * at_rows
-                    derivative[j] += factor * gradient
+    terms, derivative = _read_all(fit, readings, operator, chosen, shares)
     value = terms @ shares
     terms -= value[:, None]
     unseen = None
@@ -89,6 +81,40 @@ def population_average(
     return Linearisation(
         value, derivative, None, unseen, terms.T, rows, trends=trends, sampled=sampled
     )
+
+
+def _choose_rows(
+    count: int, subset: Array | None, most_rows: int | None
+) -> tuple[Array | None, float]:
+    """The rows to average over, or None for all, and their share of the subset."""
+    if most_rows is None:
+        return None if subset is None else np.flatnonzero(subset), 1.0
+    most_rows = int(number("most_rows", most_rows, 1, whole=True))
+    rows = np.arange(count) if subset is None else np.flatnonzero(subset)
+    # At random: rows taken at even steps could fall in step with a panel.
+    drawn = np.random.default_rng(0).permutation(len(rows))[:most_rows]
+    return rows[np.sort(drawn)], min(most_rows / len(rows), 1)
+
+
+def _read_all(
+    fit: Evaluator, readings: Readings, operator: RowOperator, chosen: slice | Array, shares: Array
+) -> tuple[Array, Array]:
+    """The (k, n) values ψᵢ at the `chosen` rows, and the (k, r) derivative of their averages."""
+    offset = None if fit.offset is None else fit.offset[chosen]
+    terms = np.zeros((len(readings), len(shares)))
+    derivative = np.zeros((len(readings), len(fit.coef)))
+    for members in progress(_alike(readings), "averaging"):
+        first = members[0][1]
+        by_row = np.asarray(first.weight)[chosen] if np.ndim(first.weight) else None
+        moved = operator.holding(first.held) if first.held else operator
+        alongs = {reading.along for _, reading in members}
+        for along, at_rows, gradient in _read(fit, moved, alongs, shares, by_row, offset):
+            for j, reading in members:
+                if reading.along == along:
+                    factor = reading.weight if by_row is None else 1.0
+                    terms[j] += at_rows if factor == 1 else factor * at_rows
+                    derivative[j] += factor * gradient
+    return terms, derivative
 
 
 def _require_readable(readings: Readings, subset: Array | None, shape: tuple[int, ...]) -> None:
@@ -107,6 +133,7 @@ def _require_readable(readings: Readings, subset: Array | None, shape: tuple[int
 
 
 def _leaves(box: Array, readings: Readings) -> bool:
+    """Whether some reading holds an input outside the (2, d) range of the data."""
     held = [item for reading in itertools.chain(*readings) for item in reading.held.items()]
     return any(not box[0, j] <= value <= box[1, j] for j, value in held)
 
@@ -129,7 +156,14 @@ def _read(
     by_row: Array | None,
     offset: Array | None,
 ) -> Iterator[tuple[int | None, Array, Array]]:
-    """The mean, or its slope along a column, at each row, and the derivative of its average."""
+    r"""The mean μ(f), or its slope along a column, at each row, and the derivative of its average.
+
+    .. math::
+
+        \frac{\partial}{\partial \beta} \mu(f) = \mu'(f)\, \varphi, \qquad
+        \frac{\partial}{\partial \beta} \bigl\{\mu'(f)\, \partial_j f\bigr\} = \mu'(f)\, \partial_j
+        \varphi + \mu''(f)\, \partial_j f\, \varphi
+    """
     columns = sorted(along for along in alongs if along is not None)
     if by_row is not None:
         shares = shares * by_row
@@ -137,27 +171,27 @@ def _read(
     index = rows.values(fit.coef) if fit.mean or None in alongs else shares
     if offset is not None:
         index = index + offset
-    rise = fit.link(index, 1)
-    on_f = shares * rise if fit.mean else shares
+    link_slope = fit.link(index, 1)
+    f_weights = shares * link_slope if fit.mean else shares
     if None in alongs:
         mean = fit.link(index)
-        yield None, mean if by_row is None else mean * by_row, rows.project(on_f)
+        yield None, mean if by_row is None else mean * by_row, rows.project(f_weights)
     if not columns:
         return
-    slopes, gradients = rows.slopes(columns, fit.coef, on_f, fit.steps)
-    del on_f
+    slopes, gradients = rows.slopes(columns, fit.coef, f_weights, fit.steps)
+    del f_weights
     if fit.mean:
-        bend = fit.link(index, 2)
+        link_curvature = fit.link(index, 2)
         del index
-        bend *= shares
+        link_curvature *= shares
         slopes = np.array(list(slopes))
-        gradients = gradients + rows.project(slopes * bend)
-        slopes *= rise
+        gradients = gradients + rows.project(slopes * link_curvature)
+        slopes *= link_slope
     for column, at_rows, gradient in zip(columns, slopes, gradients, strict=True):
-        for moved, distance in rows.across_breaks(column):
-            there = moved.values(fit.coef) + (0 if offset is None else offset)
-            at_rows = at_rows + fit.link(there) / distance
-            gradient = gradient + moved.project(shares * fit.link(there, 1) / distance)
+        for moved, distance in rows.across_jumps(column):
+            shifted_index = moved.values(fit.coef) + (0 if offset is None else offset)
+            at_rows = at_rows + fit.link(shifted_index) / distance
+            gradient = gradient + moved.project(shares * fit.link(shifted_index, 1) / distance)
         yield column, at_rows if by_row is None else at_rows * by_row, gradient
 
 
@@ -169,7 +203,8 @@ def _trends(readings: Sequence[Reading], design: Design) -> list[int]:
         if any(values != {None} for values in settings.values()):
             changed = {j for j, values in settings.items() if len(values) > 1}
             # The dummies add up to one, so the reference level has no trend of its own.
-            changed -= {term.columns[term.reference]} if term.categorical else set()
+            if term.categorical:
+                changed.discard(term.columns[term.reference])
             trends |= changed or {term.columns[term.reference - 1]}
     return sorted(trends)
 
@@ -182,9 +217,11 @@ def _unseen_variances(fit: Evaluator, readings: Readings, subset: Array | None) 
     weights = sample.masses if subset is None else sample.masses * subset
     counts = cells.counts if subset is None else cells.sums(weights)
     filled = np.flatnonzero(counts)
-    few = filled[evenly(len(filled), UNSEEN_POINTS)]
+    few = filled[even_indices(len(filled), UNSEEN_POINTS)]
     variances = np.zeros(len(readings))
-    for j, parts in enumerate(readings if len(few) else []):
+    if not len(few):
+        return variances
+    for j, parts in enumerate(readings):
         ends = []
         for reading in parts:
             if np.ndim(reading.weight):
@@ -192,12 +229,12 @@ def _unseen_variances(fit: Evaluator, readings: Readings, subset: Array | None) 
             else:
                 mass = counts * reading.weight
             ends += _ends(reading, cells.points[few], mass[few] / counts[few].sum(), fit.steps)
-        X, on_f = (np.concatenate(part) for part in zip(*ends, strict=True))
+        X, f_weights = (np.concatenate(part) for part in zip(*ends, strict=True))
         if fit.mean:
             usual = 0.0 if fit.offset is None else fit.offset.mean()
-            on_f *= fit.link(fit.features(X) @ fit.coef + usual, 1)
+            f_weights *= fit.link(fit.features(X) @ fit.coef + usual, 1)
         shape = (len(ends), len(few)) * 2
-        pairs = (fit.unseen(X, X) * np.outer(on_f, on_f)).reshape(shape).sum(axis=(0, 2))
+        pairs = (fit.unseen(X, X) * np.outer(f_weights, f_weights)).reshape(shape).sum(axis=(0, 2))
         # A point's own term averages away over all the rows, not only over these few.
         kept = len(few) * cells.share / len(filled)
         variances[j] = max(pairs.sum() - (1 - kept) * np.trace(pairs), 0.0)

@@ -12,9 +12,11 @@ from confsets.toolkit import Array, blocks
 from confsets_delta.design.cells import Cells
 from confsets_delta.design.operator import RowOperator, Steps
 from confsets_delta.linearisation import Scale
+from confsets_delta.memory import ROWS_AT_ONCE
 from confsets_families.links import Identity
 
-# A difference stands for a slope over this share of the bandwidth or the inputs' range.
+# A difference stands for a slope over this share of the bandwidth or the inputs' range. A numerical
+# tolerance.
 STEP_SHARE = 0.02
 
 
@@ -67,10 +69,10 @@ class Evaluator:
         """The mean at values of f, or its first or second derivative."""
         if self.mean is None:
             return Identity().derivative(index, order)
-        found = np.empty(len(index))
-        for part in blocks(len(index), 1, 2**15):  # with millions of rows, temporaries are dear
-            found[part] = self.mean(index[part], order)
-        return found
+        values = np.empty(len(index))
+        for part in blocks(len(index), 1, ROWS_AT_ONCE):
+            values[part] = self.mean(index[part], order)
+        return values
 
 
 def read_which(which: object) -> str:

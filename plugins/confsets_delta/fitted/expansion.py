@@ -32,8 +32,8 @@ class LossExpansion(FittedFunction):
         Each input's lowest and highest value.
     has_prior : bool
         Whether `unseen` parts are wanted: they count only if the target is the true function.
-    plain : bool
-        Whether the paper's method was asked for, which is the delta method on the scale reported.
+    plugin : bool
+        Whether Hable's method was asked for, which is the delta method on the scale reported.
     """
 
     coef: Array
@@ -44,7 +44,7 @@ class LossExpansion(FittedFunction):
     cells: Cells
     box: Array
     has_prior: bool
-    plain: bool
+    plugin: bool
 
     @abstractmethod
     def steps(self, X: Array) -> Array:
@@ -71,8 +71,9 @@ class LossExpansion(FittedFunction):
         return replace(self, coef=coef)
 
     def evaluator(self) -> Evaluator:
-        loss, scale = self.loss, None
-        if loss.linked and not self.plain:
+        loss = self.loss
+        scale = None
+        if loss.linked and not self.plugin:
             # The estimate is nearer normal before the link, and its bounds stay in range after it.
             scale = Scale(loss.mean, loss.link, partial(loss.mean, order=1))
         return replace(

@@ -34,10 +34,12 @@ class FittedFunction(ABC):
 
     Examples
     --------
-    >>> f = kernel_fit.fitted_function
-    >>> at = f.encode([1.0, 2.0])
-    >>> np.allclose(f.mean(f.features(at) @ f.coef), kernel_fit.predict([1.0, 2.0]))
-    True
+    >>> import confsets as cs
+    >>> from statsmodels.datasets import engel
+    >>> res = cs.KernelModel.from_formula("foodexp ~ income", engel.load_pandas().data).fit()
+    >>> f = res.fitted_function
+    >>> f.mean(f.features(f.encode([500, 1000])) @ f.coef).round()
+    array([354., 648.])
     """
 
     coef: Array
@@ -60,7 +62,7 @@ class FittedFunction(ABC):
         """The response-scale mean at values of f, or its first or second derivative."""
 
     def unseen(self, A: Array, B: Array) -> Array:
-        """The part of the kernel that the features do not span; by default none."""
+        """k(a, b) - φ(a)ᵀφ(b), the part of the kernel that the features miss; by default none."""
         return np.zeros((len(A), len(B)))
 
     def outside(self, X: Array) -> Check:

@@ -14,8 +14,11 @@ from confsets_delta.functionals.pointwise import Values
 from confsets_delta.linearisation import Linearisation
 from confsets_delta.terms.inputs import Inputs
 
-# Kernel values that a partial dependence may use; past that it averages over fewer rows.
-MOST_WORK = 3e8
+# The kernel values that a partial dependence may use; past that it averages over fewer rows, but at
+# least this many. A row costs at least as much as so many features. A choice of speed or memory.
+MAX_WORK = 3e8
+MIN_AVERAGED_ROWS = 1000
+MIN_ROW_COST = 100
 
 
 def held_at(columns: Sequence[int], values: Array) -> dict[int, float]:
@@ -23,10 +26,17 @@ def held_at(columns: Sequence[int], values: Array) -> dict[int, float]:
 
 
 class AverageSlopes(OnScale):
-    """The average slope of each input; for a binary or categorical one, the first difference."""
+    r"""The average slope of each input; for a binary or categorical one, the first difference.
+
+    .. math::
+
+        \frac1n \sum_i \partial_j \mu(x_i) \qquad \text{or} \qquad
+        \frac1n \sum_i \{\mu(x_i \mid x_j = b) - \mu(x_i \mid x_j = a)\}
+    """
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
-        effects, readings = fit.sample.effects, []
+        effects = fit.sample.effects
+        readings = []
         if not effects:  # every factor is random, or too large to tabulate
             return fit.population_average([Reading()], ["mean"], self.which)
         for effect in effects:
@@ -39,7 +49,12 @@ class AverageSlopes(OnScale):
 
 
 class PartialDependence(OnScale):
-    """The mean at each value of `grid` in a raw `column`, averaged over the other inputs."""
+    r"""The mean at each value v of `grid` in a raw `column` j, averaged over the other inputs.
+
+    .. math::
+
+        \frac1n \sum_i \mu(x_i \mid x_j = v)
+    """
 
     def __init__(self, column: str, grid: Any, which: str = "mean") -> None:
         super().__init__(which)
@@ -52,7 +67,8 @@ class PartialDependence(OnScale):
             return Values(at, self.which).linearise(fit)
         points, held = settings(fit, self.column, self.grid)
         names = [f"{self.column} = {shown(value)}" for value in at[self.column]]
-        readings, most = [Reading(held=values) for values in held], most_rows(fit, len(points))
+        readings = [Reading(held=values) for values in held]
+        most = most_rows(fit, len(points))
         linear = fit.population_average(readings, names, self.which, most_rows=most)
         return replace(linear, points=points)
 
@@ -76,4 +92,5 @@ def settings(fit: FittedFunction, column: str, values: Any) -> tuple[Array, list
 
 
 def most_rows(fit: FittedFunction, averages: int) -> int:
-    return max(int(MOST_WORK / averages / max(len(fit.coef), 100)), 1000)
+    """How many rows each of so many averages can afford."""
+    return max(int(MAX_WORK / averages / max(len(fit.coef), MIN_ROW_COST)), MIN_AVERAGED_ROWS)

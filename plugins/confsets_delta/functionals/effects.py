@@ -11,18 +11,27 @@ from confsets.errors import DataError, OptionError, choice
 from confsets.toolkit import Array
 from confsets_delta.fitted.averages import Reading
 from confsets_delta.fitted.function import FittedFunction
-from confsets_delta.functionals.averages import held_at, inputs_of, settings
+from confsets_delta.functionals.averages import MIN_AVERAGED_ROWS, held_at, inputs_of, settings
 from confsets_delta.linearisation import Linearisation, Scale
 from confsets_delta.population import averaged_rows, row_shares
 from confsets_delta.terms.inputs import Inputs
 
-# The rows' own terms that may be held; past that, the average is over fewer rows.
-MOST_TERMS = 3e7
+# The rows' own terms that may be held; past that, the average is over fewer rows. A choice of speed
+# or memory.
+MAX_TERMS = 3e7
 RATIO = Scale(np.exp, np.log, np.exp, null=1.0)
 
 
 class AverageEffect(Functional):
-    """See `KernelResults.average_effect`. `by` and `subset` are at the sample's rows."""
+    r"""The contrast of each level b of a column with the reference a, over a group G of rows.
+
+    .. math::
+
+        m_b - m_a \qquad \text{or} \qquad \log m_b - \log m_a, \qquad
+        m_v = \frac{1}{\lvert G \rvert} \sum_{i \in G} \mu(x_i \mid x_j = v)
+
+    See `KernelResults.average_effect`. `by` and `subset` are at the sample's rows.
+    """
 
     def __init__(self, column: str, kind: str, by: pd.Series | None, subset: Array | None) -> None:
         self.column, self.by, self.subset = column, by, subset
@@ -36,7 +45,7 @@ class AverageEffect(Functional):
             )
         members, labels = self._groups(len(fit.sample.y))
         each = [replace(reading, weight=group) for group in members for reading in readings]
-        most = max(int(MOST_TERMS / len(each)), 1000)
+        most = max(int(MAX_TERMS / len(each)), MIN_AVERAGED_ROWS)
         linear = fit.population_average(each, subset=self.subset, most_rows=most)
         linear = _within_groups(linear, fit, [group for group in members for _ in readings])
         if self.kind == "ratio":
@@ -58,13 +67,11 @@ class AverageEffect(Functional):
         variable = design.variables.get(column)
         if variable and variable.levels and len(own) > 1:  # as in C(year) + year:region
             held = settings(fit, column, np.array(variable.levels, dtype=object))[1]
-            return [Reading(held=h) for h in held], [
-                f"{column}[T.{v}]" for v in variable.levels[1:]
-            ]
+            names = [f"{column}[T.{level}]" for level in variable.levels[1:]]
+            return [Reading(held=values) for values in held], names
         # Beside an indicator such as I(x > 65), the column's own effect is its slope.
-        term = next(
-            (t for t in own if not (t.categorical or two_valued(X[:, t.columns[0]]))), own[0]
-        )
+        continuous = [t for t in own if not (t.categorical or two_valued(X[:, t.columns[0]]))]
+        term = (continuous or own)[0]
         effects = design.effects(term, X)
         if term.categorical and isinstance(design, Inputs):  # also those that no table holds
             effects = design.changes(term)

@@ -12,27 +12,33 @@ from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.functionals.base import NORM, OnScale
 from confsets_delta.linearisation import Linearisation
 
+# The nodes of the quadrature, and fewer for the unseen part, which is a small correction that costs
+# their square. A choice of speed or memory.
 NODES = 2**14
-# The unseen part is a small correction that costs the square of the nodes.
 COARSE_NODES = 2**9
+# Up to this many inputs the rule is Gauss-Legendre, with at most so many nodes an axis and about so
+# many a panel.
+MAX_GAUSS_INPUTS = 4
+MAX_AXIS_NODES = 2048
+PANEL_NODES = 16
 
 
 def _unit_rule(d: int, nodes: int) -> tuple[Array, Array]:
     """Gauss-Legendre panels on the unit cube, or Sobol' points in more than four dimensions."""
-    if d > 4:
+    if d > MAX_GAUSS_INPUTS:
         return Sobol(d, scramble=False).random(nodes) + 0.5 / nodes, np.full(nodes, 1 / nodes)
-    each = min(round(nodes ** (1 / d)), 2048)
-    panels = max(each // 16, 1)
+    each = min(round(nodes ** (1 / d)), MAX_AXIS_NODES)
+    panels = max(each // PANEL_NODES, 1)
     x, w = np.polynomial.legendre.leggauss(each // panels)
-    x, w = (
-        ((np.arange(panels)[:, None] + (x + 1) / 2) / panels).ravel(),
-        np.tile(w / 2 / panels, panels),
-    )
+    x = ((np.arange(panels)[:, None] + (x + 1) / 2) / panels).ravel()
+    w = np.tile(w / 2 / panels, panels)
     places = np.indices((len(x),) * d).reshape(d, -1).T
     return x[places], w[places].prod(axis=1)
 
 
 class OverBox(OnScale):
+    """A functional of the fit over the box from `lower` to `upper`."""
+
     def __init__(self, lower: Any, upper: Any, which: str) -> None:
         super().__init__(which)
         self.lower, self.upper = lower, upper
@@ -69,13 +75,21 @@ class Integral(OverBox):
         super().__init__(lower, upper, which)
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
-        (X, weights), coarse = self.rule(fit, NODES), self.rule(fit, COARSE_NODES)
+        X, weights = self.rule(fit, NODES)
+        coarse = self.rule(fit, COARSE_NODES)
         linear = fit.weighted_sum(X, weights, names=["integral"], which=self.which, coarse=coarse)
         return replace(linear, points=fit.encode(self.box(fit)))
 
 
 class L2Norm(OverBox):
-    """The L² norm from `lower` to `upper` of the function in the RKHS, without the intercept."""
+    r"""The L² norm from `lower` to `upper` of the function in the RKHS, without the intercept.
+
+    .. math::
+
+        \psi = \int f^2, \qquad D = 2 \int f \varphi^\top
+
+    The set is found for this square, and its bounds are rooted.
+    """
 
     def __init__(self, lower: Any = None, upper: Any = None) -> None:
         super().__init__(lower, upper, "linear")
@@ -84,7 +98,8 @@ class L2Norm(OverBox):
         X, weights = self.rule(fit, NODES)
         features = fit.without_intercept(fit.features(X))
         f = features @ fit.coef
-        value, derivative = weights @ f**2, 2 * (weights * f) @ features
+        value = weights @ f**2
+        derivative = 2 * (weights * f) @ features
         X, weights = self.rule(fit, COARSE_NODES)
         weights = 2 * weights * (fit.without_intercept(fit.features(X)) @ fit.coef)
         unseen = fit.weighted_sum(X, weights, which="linear").unseen

@@ -19,7 +19,8 @@ class Values(OnScale):
         self.at = at
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
-        points, names = fit.encode(self.at), [f"f({point})" for point in point_names(fit, self.at)]
+        points = fit.encode(self.at)
+        names = [f"f({point})" for point in point_names(fit, self.at)]
         return fit.weighted_sum(points, names=names, which=self.which)
 
 
@@ -65,7 +66,8 @@ class Contrast(OnScale):
             names = [f"contrast {j + 1}" for j in range(len(weights))]
         else:
             if self.baseline is None:
-                base, origins, X, points = X[:1], points[:1], X[1:], points[1:]
+                base, X = X[:1], X[1:]
+                origins, points = points[:1], points[1:]
             else:
                 base, origins = fit.encode(self.baseline), point_names(fit, self.baseline)
             if not len(X) or len(base) not in (1, len(X)):

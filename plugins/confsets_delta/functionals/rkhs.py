@@ -42,8 +42,16 @@ class InnerProduct(Functional):
 
 
 class RkhsNorm(Functional):
-    """‖f‖, the norm that the penalty measures."""
+    r"""‖f‖, the norm that the penalty measures.
+
+    .. math::
+
+        \psi = \beta^\top P \beta, \qquad D = 2 \beta^\top P
+
+    The set is found for this square, and its bounds are rooted.
+    """
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
-        pull = fit.coef * fit.rkhs_weights()
-        return Linearisation(np.array([pull @ fit.coef]), 2 * pull[None], ["RKHS norm"], scale=NORM)
+        weighted = fit.coef * fit.rkhs_weights()
+        square = np.array([weighted @ fit.coef])
+        return Linearisation(square, 2 * weighted[None], ["RKHS norm"], scale=NORM)

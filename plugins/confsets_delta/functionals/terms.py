@@ -8,15 +8,16 @@ import pandas as pd
 from confsets.core.functional import Functional
 from confsets.toolkit import Array
 from confsets_delta.additive.function import Additive
-from confsets_delta.design.cells import marks
+from confsets_delta.design.cells import spaced_values
 from confsets_delta.fitted.averages import Reading
 from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.functionals.averages import held_at, most_rows
 from confsets_delta.linearisation import Linearisation
 from confsets_delta.terms.blocks import Linear
+from confsets_delta.terms.rows import TermRows
 from confsets_delta.terms.structure import ModelTerm
 
-# The nodes of the rule that centres a partial dependence.
+# The nodes of the rule that centres a partial dependence. A choice of speed or memory.
 CENTRING_NODES = 40
 
 
@@ -28,32 +29,41 @@ class OwnCurve(Functional):
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
         assert isinstance(fit, Additive)
-        term, rows, X = self.term, fit.rows.forget(), fit.encode(self.at)
-        blocks = [*term.linear, *term.irregular, *([] if term.smooth is None else [term.smooth])]
-        Z, shares = list(rows.expanded(list(X.T))), fit.weights
-        if term.by is not None:
-            Z[term.by.column] = np.full(len(X), term.by.unit)
-            shares = shares * term.by(rows.Z)
-        # A varying coefficient is the change from 0 to 1 in its column, and is not centred.
-        varying = term.by is not None and term.by.level is None
-        if term.by is not None and varying:
-            zero = [0 * x if j == term.by.column else x for j, x in enumerate(Z)]
-            main = (term.by.column,)
-            blocks += [
-                b for b, k in enumerate(rows.blocks) if isinstance(k, Linear) and k.columns == main
-            ]
-        derivative, unseen = np.zeros((len(X), rows.count)), np.zeros((len(X), len(X)))
-        for b in set(blocks):
+        by = self.term.by
+        rows = fit.rows.without_cache()
+        X = fit.encode(self.at)
+        Z = list(rows.expanded(list(X.T)))
+        shares = fit.weights
+        at_zero = None
+        if by is not None:
+            Z[by.column] = np.full(len(X), by.unit)
+            shares = shares * by(rows.Z)
+            if by.level is None:  # a varying coefficient: the change from 0 to 1, not centred
+                at_zero = [0 * x if j == by.column else x for j, x in enumerate(Z)]
+        derivative = np.zeros((len(X), rows.count))
+        unseen = np.zeros((len(X), len(X)))
+        for b in self._blocks(rows):
             block, span = rows.blocks[b], rows.spans[b]
-            centre = (
-                block.features(zero)
-                if varying
-                else rows.part(block).project(shares[None]) / shares.sum()
-            )
+            if at_zero is None:
+                centre = rows.part(block).project(shares[None]) / shares.sum()
+            else:
+                centre = block.features(at_zero)
             derivative[:, span] = block.features(Z) - centre
             if block.penalised:
                 unseen += block.unseen(Z, Z) * rows.prior_variance(span)
         return Linearisation(derivative @ fit.coef, derivative, self.names, unseen, points=X)
+
+    def _blocks(self, rows: TermRows) -> set[int]:
+        """The term's own blocks and, for a varying coefficient, its column's main effect."""
+        term = self.term
+        blocks = {*term.linear, *term.irregular}
+        if term.smooth is not None:
+            blocks.add(term.smooth)
+        if term.by is not None and term.by.level is None:
+            for b, block in enumerate(rows.blocks):
+                if isinstance(block, Linear) and block.columns == (term.by.column,):
+                    blocks.add(b)
+        return blocks
 
 
 class CentredDependence(Functional):
@@ -79,6 +89,6 @@ def _rule(values: Array, weights: Array) -> tuple[Array, Array]:
     shares = np.bincount(place.ravel(), shares)
     if values.shape[1] > 1 or len(distinct) <= CENTRING_NODES:
         return distinct, shares
-    nodes = marks(distinct[:, 0], CENTRING_NODES)
+    nodes = spaced_values(distinct[:, 0], CENTRING_NODES)
     hats = [shares @ np.interp(distinct[:, 0], nodes, unit) for unit in np.eye(len(nodes))]
     return nodes[:, None], np.array(hats)

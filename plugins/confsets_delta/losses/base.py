@@ -22,6 +22,8 @@ class Loss(LossFunction, KernelFamily):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import confsets as cs
     >>> from confsets_delta import Loss
     >>> class PseudoHuber(Loss):
     ...     def value(self, y, t):
@@ -29,8 +31,10 @@ class Loss(LossFunction, KernelFamily):
     ...     def derivatives(self, y, t):
     ...         return (t - y) / np.hypot(1, y - t), np.hypot(1, y - t) ** -3
     >>> x = np.linspace(0, 5, 50)
-    >>> cs.KernelModel(np.sin(x), x, family=PseudoHuber()).fit().predict([1.0]).round(2)
-    array([0.84])
+    >>> y = 2 * x + np.random.default_rng(0).standard_cauchy(50)
+    >>> cs.KernelModel(y, x, family=PseudoHuber()).fit().params.round(1)
+    x1    1.8
+    dtype: float64
     """
 
     def fit(self, sample: Sample, options: FitOptions) -> KernelFit:
@@ -42,15 +46,22 @@ class Loss(LossFunction, KernelFamily):
 
 
 class Likelihood(Loss):
-    """L = -log p(y | t), with t the natural parameter. Set `distribution`; the rest follows.
+    r"""A negative log-likelihood in the natural parameter t. Set `distribution`; the rest follows.
+
+
+    .. math::
+
+        L = -\log p(y \mid t), \qquad L' = \mu(t) - y, \qquad L'' = V\bigl(\mu(t)\bigr)
 
     Examples
     --------
+    >>> import confsets as cs
     >>> from confsets_delta import Likelihood
     >>> class Counts(Likelihood):
     ...     distribution = cs.family("poisson").distribution
-    >>> Counts().derivatives(np.array([3.0]), np.zeros(1))
-    (array([-2.]), array([1.]))
+    >>> cases = [1, 0, 3, 2, 6, 5, 11, 14, 22, 30]
+    >>> cs.KernelModel(cases, range(10), family=Counts()).fit().predict([8]).round()
+    array([21.])
     """
 
     distribution: Distribution

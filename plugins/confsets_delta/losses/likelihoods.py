@@ -13,7 +13,12 @@ from confsets_families import distributions
 
 
 class Squared(Likelihood):
-    """(y - t)²: the conditional mean."""
+    """Least squares, whose t is the conditional mean.
+
+    .. math::
+
+        L(y, t) = (y - t)^2
+    """
 
     known_as = ("gaussian",)
     distribution = distributions.Normal()
@@ -28,7 +33,12 @@ class Squared(Likelihood):
 
 
 class Logistic(Likelihood):
-    """log(1 + exp(-yt)) with y = ±1: t is the log-odds."""
+    r"""The logistic loss, whose t is the log-odds. The labels y are 0 and 1.
+
+    .. math::
+
+        L(y, t) = \log(1 + e^t) - y t
+    """
 
     known_as = ("binomial",)
     distribution = distributions.BERNOULLI
@@ -41,7 +51,12 @@ class Logistic(Likelihood):
 
 
 class Poisson(Likelihood):
-    """exp(t) - yt: t is the log of the mean. The errors allow for any dispersion."""
+    """The Poisson loss, whose t is the log of the mean. The errors allow for any dispersion.
+
+    .. math::
+
+        L(y, t) = e^t - y t
+    """
 
     distribution = distributions.Poisson()
     counts = True

@@ -11,14 +11,34 @@ from confsets.toolkit import Array, expit, number
 from confsets_delta.losses.base import Loss, require_both_labels
 from confsets_families.distributions import softplus
 
-# The least noise of a rounded response, in its steps.
+QUARTILES = (0.25, 0.5, 0.75)
+# Derived: the interquartile range of a standard normal.
+NORMAL_IQR = 1.349
+# The default widths of the rounded corners, over the noise; for the pinball loss, also over the
+# cube root of n. A judgement, checked by kernel_defaults.py.
+LOGCOSH_WIDTH = 0.5
+EPSILON_WIDTH = 0.4
+PINBALL_WIDTH = 0.8
+# Starting values are clipped this many robust deviations from the median. A judgement.
+START_DEVIATIONS = 4
+# The least noise of a rounded response, in its steps. A judgement, checked by
+# kernel_real_tables.py.
 TIED_FLOOR = 0.3
+# Otherwise it is these shares of the response's spread and of its size, below which the corner
+# would be too sharp for Newton's method. A numerical tolerance.
+SPREAD_FLOOR = 1e-4
+SIZE_FLOOR = 1e-7
 # A corner on which Newton's method fails is made this many times wider.
-BLUNTER = 10.0
+WIDENING = 10.0
 
 
 class SmoothHinge(Loss):
-    """max(0, 1 - yt) with y = ±1, its corner rounded over `scale`. The fit is the margin t."""
+    r"""The hinge loss with its corner rounded over w = `scale`. The fit is the margin t.
+
+    .. math::
+
+        L(y, t) = w \log\bigl(1 + e^{(1 - y t) / w}\bigr), \qquad y = \pm 1
+    """
 
     binary = True
 
@@ -42,13 +62,22 @@ class SmoothHinge(Loss):
 
 def _centre_and_spread(values: Array, weights: Array) -> tuple[float, float]:
     """The median, and a standard deviation that outliers do not move."""
-    low, centre, high = np.quantile(
-        values, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf"
-    )
-    if low == high and (others := values != centre).any():  # most values are tied
+    low, centre, high = np.quantile(values, QUARTILES, weights=weights, method="inverted_cdf")
+    others = values != centre
+    if low == high and others.any():  # most values are tied
         gaps = np.abs(values[others] - centre)
         high = low + np.quantile(gaps, 0.5, weights=weights[others], method="inverted_cdf")
-    return float(centre), float(high - low) / 1.349
+    return float(centre), float(high - low) / NORMAL_IQR
+
+
+def _noise_floor(y: Array, weights: Array, centre: float, spread: float) -> float:
+    """The least noise that a corner's width is ever set from."""
+    floor = max(SPREAD_FLOOR * spread, SIZE_FLOOR * abs(centre)) or SIZE_FLOOR
+    values = np.unique(y)
+    if 1 < len(values) < weights.sum() / 2:
+        # The rows tie on a rounded response, and the corner would sharpen on them without end.
+        return max(floor, TIED_FLOOR * float(np.median(np.diff(values))))
+    return floor
 
 
 class Rounded(Loss):
@@ -59,14 +88,16 @@ class Rounded(Loss):
     def __init__(self, scale: float | None = None) -> None:
         self.scale = None if scale is None else number("scale", scale)
         self.floor = 0.0
-        self.width, self.adapts = self.scale or 1.0, scale is None
+        self.width = self.scale or 1.0
+        self.adapts = scale is None
 
     @abstractmethod
-    def default_width(self, noise: float, count: float) -> float: ...
+    def default_width(self, noise: float, count: float) -> float:
+        """The width for this standard deviation of the noise, and this many rows."""
 
     def start(self, y: Array, weights: Array) -> Array:
         centre, spread = _centre_and_spread(y, weights)
-        return np.clip(y, centre - 4 * spread, centre + 4 * spread)
+        return np.clip(y, centre - START_DEVIATIONS * spread, centre + START_DEVIATIONS * spread)
 
     def noise_at_corner(self, residuals: Array, weights: Array) -> float | None:
         """A measure of the noise that suits this loss better than the interquartile range."""
@@ -77,20 +108,12 @@ class Rounded(Loss):
             return self
         centre, noise = _centre_and_spread(residuals, weights)
         noise = self.noise_at_corner(residuals, weights) or noise
-        if self.floor:  # a corner that no residual is near would have no curvature
-            noise = max(
-                noise,
-                abs(np.quantile(residuals, self.quantile, weights=weights, method="inverted_cdf")),
-            )
         twin = copy.copy(self)
-        # The first call sees the response itself. Far below its spread, or near its rounding,
-        # the corner would be too sharp for Newton's method.
-        twin.floor = self.floor or max(1e-4 * noise, 1e-7 * abs(centre)) or 1e-7
-        if not self.floor and len(values := np.unique(residuals)) < weights.sum() / 2:
-            # The rows tie on a rounded response, and the corner would sharpen on them without end.
-            twin.floor = max(
-                twin.floor, TIED_FLOOR * np.median(np.diff(values)) if len(values) > 1 else 0
-            )
+        if self.floor:  # a corner that no residual is near would have no curvature
+            miss = np.quantile(residuals, self.quantile, weights=weights, method="inverted_cdf")
+            noise = max(noise, abs(miss))
+        else:  # the first call, which sees the response itself
+            twin.floor = _noise_floor(residuals, weights, centre, noise)
         twin.width = self.default_width(max(noise, twin.floor), float(weights.sum()))
         return twin
 
@@ -98,16 +121,21 @@ class Rounded(Loss):
         if not self.adapts:
             return None
         twin = copy.copy(self)
-        twin.width = BLUNTER * self.width
+        twin.width = WIDENING * self.width
         twin.floor = max(self.floor, twin.width)
         return twin
 
 
 class LogCosh(Rounded):
-    """2σ log cosh((y - t) / 2σ), the paper's logistic loss for regression; σ is `scale`."""
+    r"""Hable's logistic loss for regression, with the width w = `scale`.
+
+    .. math::
+
+        L(y, t) = 2 w \log\cosh\frac{y - t}{2 w}
+    """
 
     def default_width(self, noise: float, count: float) -> float:
-        return 0.5 * noise
+        return LOGCOSH_WIDTH * noise
 
     def value(self, y: Array, t: Array) -> Array:
         u = (t - y) / self.width
@@ -119,14 +147,20 @@ class LogCosh(Rounded):
 
 
 class SmoothEpsilon(Rounded):
-    """max(0, |y - t| - epsilon), its corners rounded; `epsilon` is by default the rounding."""
+    r"""The ε-insensitive loss, its corners rounded over w = `scale`. `epsilon` is by default w.
+
+    .. math::
+
+        L(y, t) = w \log\bigl(1 + e^{(y - t - \varepsilon) / w}\bigr) + w \log\bigl(1 + e^{(t - y
+        - \varepsilon) / w}\bigr)
+    """
 
     def __init__(self, epsilon: float | None = None, scale: float | None = None) -> None:
         super().__init__(scale)
         self.epsilon = None if epsilon is None else number("epsilon", epsilon)
 
     def default_width(self, noise: float, count: float) -> float:
-        return 0.4 * noise
+        return EPSILON_WIDTH * noise
 
     def _excesses(self, y: Array, t: Array) -> tuple[Array, Array]:
         epsilon = self.epsilon or self.width
@@ -142,7 +176,14 @@ class SmoothEpsilon(Rounded):
 
 
 class SmoothPinball(Rounded):
-    """The pinball loss of a `quantile`, its corner rounded over a width that shrinks with n."""
+    r"""The pinball loss of the `quantile` τ, its corner rounded over w = `scale`.
+
+    .. math::
+
+        L(y, t) = w \log\bigl(1 + e^{(t - y) / w}\bigr) + \tau (y - t)
+
+    By default w shrinks with n.
+    """
 
     def __init__(self, quantile: float = 0.5, scale: float | None = None) -> None:
         super().__init__(scale)
@@ -150,7 +191,7 @@ class SmoothPinball(Rounded):
 
     def default_width(self, noise: float, count: float) -> float:
         # The rounding's bias goes as the width squared, and must vanish faster than the error.
-        return float(0.8 * noise * count ** (-1 / 3))
+        return float(PINBALL_WIDTH * noise * count ** (-1 / 3))
 
     def noise_at_corner(self, residuals: Array, weights: Array) -> float:
         """The deviation of a normal that is as dense at the quantile. Quiet rows dominate it."""

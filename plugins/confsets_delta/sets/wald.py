@@ -15,17 +15,31 @@ from confsets_delta.inference import Inference
 from confsets_delta.noise import skew
 from confsets_delta.sets import quantiles
 
+# A value with no error gets this share of its size as one, and at least this size. A numerical
+# tolerance.
+MIN_RELATIVE_ERROR = 1e-12
+MIN_SIZE = 1e-99
+
 
 @dataclass(frozen=True)
-class Shape:
-    """The ellipsoid in its own coordinates. Rows of `whitener` give unit variance."""
+class Mahalanobis:
+    r"""The squared Mahalanobis distance of a joint set, with its reference distribution.
+
+    .. math::
+
+        d^2 = (v - \hat\psi)^\top \Sigma^{-1} (v - \hat\psi) = \lVert W (v - \hat\psi) \rVert^2
+
+    W is `whitener`. The eigenvalues of the correlation matrix are first raised to a floor, which is
+    `Inference.resolution` times the largest. One below the floor counts towards `dimension` only by
+    its share of the floor.
+    """
 
     whitener: Array
     dimension: float
     df: float
 
     @classmethod
-    def of(cls, inference: Inference) -> Shape:
+    def of(cls, inference: Inference) -> Mahalanobis:
         limits.enforce(
             "values in a joint set",
             len(inference.estimate),
@@ -33,12 +47,13 @@ class Shape:
         )
         # On the scale of correlations, flatness does not depend on the values' units.
         errors = np.sqrt(inference.variance)
-        errors = np.where(errors > 0, errors, 1e-12 * np.maximum(np.abs(inference.estimate), 1e-99))
-        spread, turn = np.linalg.eigh(inference.covariance / np.outer(errors, errors))
-        floor = inference.resolution * max(spread[-1], 1.0)
-        whitener = turn.T / errors / np.sqrt(np.maximum(spread, floor))[:, None]
-        dimension = max(float(np.clip(spread / floor, 0, 1).sum()), 1.0)
-        resolved = whitener[spread >= min(floor, spread[-1])]
+        sizes = np.maximum(np.abs(inference.estimate), MIN_SIZE)
+        errors = np.where(errors > 0, errors, MIN_RELATIVE_ERROR * sizes)
+        eigenvalues, eigenvectors = np.linalg.eigh(inference.covariance / np.outer(errors, errors))
+        floor = inference.resolution * max(eigenvalues[-1], 1.0)
+        whitener = eigenvectors.T / errors / np.sqrt(np.maximum(eigenvalues, floor))[:, None]
+        dimension = max(float(np.clip(eigenvalues / floor, 0, 1).sum()), 1.0)
+        resolved = whitener[eigenvalues >= min(floor, eigenvalues[-1])]
         return cls(whitener, dimension, inference.df.mapped(resolved).joint())
 
     def pvalue(self, gaps: Array) -> Array:
@@ -50,9 +65,14 @@ class Shape:
 
 
 class WaldSet(ConfidenceSet):
-    """The ellipsoid {v: (v - ψ̂)ᵀΣ⁻¹(v - ψ̂) ≤ c}, on the inference's own scale.
+    r"""The Wald set, on the inference's own scale.
 
-    The inference may be a function that gives it, which is then called at first use.
+    .. math::
+
+        \{v : (v - \hat\psi)^\top \Sigma^{-1} (v - \hat\psi) \le c\}
+
+    c is `quantiles.radius_squared`. The inference may be a function that gives it, which is then
+    called at first use.
     """
 
     method = "Wald tests on the fit's covariance. They are asymptotic, not exact."
@@ -64,7 +84,10 @@ class WaldSet(ConfidenceSet):
         seed: int,
         fit_checks: Sequence[Check],
     ) -> None:
-        self._given, self.alpha, self.seed, self.fit_checks = inference, alpha, seed, fit_checks
+        self._given = inference
+        self.alpha = alpha
+        self.seed = seed
+        self.fit_checks = fit_checks
         self.level = 1 - alpha
 
     def sibling(self, inference: Inference, alpha: float | None = None) -> WaldSet:
@@ -84,8 +107,8 @@ class WaldSet(ConfidenceSet):
         return [*self.fit_checks, *self.inference.checks]
 
     @cached_property
-    def _shape(self) -> Shape:
-        return Shape.of(self.inference)
+    def _mahalanobis(self) -> Mahalanobis:
+        return Mahalanobis.of(self.inference)
 
     @cached_property
     def dof(self) -> Array | float:
@@ -93,7 +116,7 @@ class WaldSet(ConfidenceSet):
             return self.inference.df.each()
 
     @cached_property
-    def _largest(self) -> Array:
+    def _largest_deviations(self) -> Array:
         return quantiles.largest_deviations(self.inference, seeds.stream(self.seed, "band"))
 
     @cached_property
@@ -126,20 +149,30 @@ class WaldSet(ConfidenceSet):
         return np.asarray(slopes * np.sqrt(inference.variance))
 
     def pvalue(self, values: Array) -> Array:
-        if len(self.inference.estimate) == 1 and np.any(self.inference.df.skews()):  # the interval
-            return _pvalues(self.inference, self._gaps(values)[:, 0], self.dof)
-        return self._shape.pvalue(self._gaps(values))
+        # The set of one skewed value is its interval.
+        if len(self.inference.estimate) == 1 and np.any(self.inference.df.skews()):
+            return interval_pvalues(self.inference, self._gaps(values)[:, 0], self.dof)
+        return self._mahalanobis.pvalue(self._gaps(values))
 
     def bounds(self, alpha: float | None, simultaneous: bool) -> Array:
+        """The (k, 2) intervals on the reported scale: `interval_bounds`, through any `Scale`.
+
+        A band takes each interval at `quantiles.pointwise_alpha`. Where the fit added
+        pseudo-events, the lower bound falls by their rate; so does a probability's upper bound
+        rise.
+        """
         alpha = alpha or self.alpha
         if simultaneous:
-            alpha = quantiles.pointwise_alpha(alpha, self._largest, len(self.inference.estimate))
+            alpha = quantiles.pointwise_alpha(
+                alpha, self._largest_deviations, len(self.inference.estimate)
+            )
         inference = self.inference
-        bounds = self.forward(_intervals(inference, alpha, self.dof))
+        bounds = self.forward(interval_bounds(inference, alpha, self.dof))
         if (scale := inference.scale) is not None and np.any(scale.pseudo_events):
             low, high = scale.forward(np.array([-np.inf, np.inf]))
             bounds[:, 0] = np.maximum(bounds[:, 0] - scale.pseudo_events, low)
-            bounds[:, 1] = np.minimum(bounds[:, 1] + scale.pseudo_events * (high < np.inf), high)
+            if high < np.inf:
+                bounds[:, 1] = np.minimum(bounds[:, 1] + scale.pseudo_events, high)
         return bounds
 
     def pvalues(self) -> Array:
@@ -148,56 +181,77 @@ class WaldSet(ConfidenceSet):
             return np.full(len(self.names), np.nan)
         null = 0.0 if inference.scale is None else inference.scale.null
         gaps = self._gaps(np.full(len(self.names), null))
-        return _pvalues(inference, gaps, self.dof)
+        return interval_pvalues(inference, gaps, self.dof)
 
     def _combined(self, matrix: Array) -> Inference:
         return self.reported.mapped(matrix @ self.estimate, matrix, [])
 
     def test_each(self, matrix: Array, targets: Array, alpha: float | None, side: int) -> Array:
-        # A one-sided bound is a two-sided one at twice the alpha.
-        combined, alpha = self._combined(matrix), (alpha or self.alpha) * (2 if side else 1)
-        df, scale = combined.df.each(), self.inference.scale
-        pvalues = _pvalues(combined, targets - combined.estimate, df)
-        bounds = _intervals(combined, alpha, df)
+        """The estimate, bounds and p-value of each row of `matrix @ ψ = targets`."""
+        alpha = alpha or self.alpha
+        if side:  # a one-sided bound is a two-sided one at twice the alpha
+            alpha *= 2
+        combined = self._combined(matrix)
+        df = combined.df.each()
+        pvalues = interval_pvalues(combined, targets - combined.estimate, df)
+        bounds = interval_bounds(combined, alpha, df)
         ends = np.tile([-np.inf, np.inf], (len(matrix), 1))
+        scale = self.inference.scale
         if scale is not None and not scale.regular_at_zero:
             pvalues[targets == 0] = np.nan
         elif scale is not None:  # a single value is tested on the scale of its own interval
-            for row in np.flatnonzero((np.count_nonzero(matrix, 1) == 1) & (matrix.sum(1) == 1)):
+            single = (np.count_nonzero(matrix, 1) == 1) & (matrix.sum(1) == 1)
+            for row in np.flatnonzero(single):
                 if scale.null and targets[row] <= 0:
                     raise OptionError("A ratio is positive. Test it against 1, as in 'name = 1'.")
-                ends[row] = scale.forward(ends[row])
-                j, gaps = matrix[row].argmax(), self._gaps(np.full(len(self.names), targets[row]))
-                pvalues[row] = np.nan_to_num(_pvalues(self.inference, gaps, self.dof)[j])
+                j = matrix[row].argmax()
+                gaps = self._gaps(np.full(len(self.names), targets[row]))
+                pvalues[row] = np.nan_to_num(interval_pvalues(self.inference, gaps, self.dof)[j])
                 bounds[row] = self.bounds(alpha, False)[j]
+                ends[row] = scale.forward(ends[row])
         if side:
             pvalues = np.where(side * (combined.estimate - targets) > 0, pvalues, 2 - pvalues) / 2
-            bounds[:, int(side > 0)] = ends[:, int(side > 0)]
+            open_side = 1 if side > 0 else 0
+            bounds[:, open_side] = ends[:, open_side]
         return np.column_stack([combined.estimate, bounds, pvalues])
 
     def test_jointly(self, matrix: Array, targets: Array) -> float:
         combined = self._combined(matrix)
         if len(matrix) == 1 and np.any(combined.df.skews()):
-            return float(_pvalues(combined, targets - combined.estimate, combined.df.each())[0])
-        return float(Shape.of(combined).pvalue((combined.estimate - targets)[None])[0])
+            return float(
+                interval_pvalues(combined, targets - combined.estimate, combined.df.each())[0]
+            )
+        return float(Mahalanobis.of(combined).pvalue((combined.estimate - targets)[None])[0])
 
     def radius(self) -> float:
-        shape = self._shape
-        return float(quantiles.radius_squared(self.alpha, shape.dimension, shape.df) ** 0.5)
+        distance = self._mahalanobis
+        return float(quantiles.radius_squared(self.alpha, distance.dimension, distance.df) ** 0.5)
 
     def axes(self) -> tuple[Array, Array]:
         radius = self.radius()
-        spread, turn = np.linalg.eigh(self.reported.covariance)
-        return radius * np.sqrt(np.maximum(spread, 0)), turn.T
+        eigenvalues, eigenvectors = np.linalg.eigh(self.reported.covariance)
+        return radius * np.sqrt(np.maximum(eigenvalues, 0)), eigenvectors.T
 
 
-def _intervals(inference: Inference, alpha: float, df: Array | float) -> Array:
-    quantile, errors = quantiles.t_quantile(alpha, df), np.sqrt(inference.variance)
-    below, above = (skew.reach(quantile, sign * inference.df.skews()) * errors for sign in (-1, 1))
-    return np.column_stack([inference.estimate - below, inference.estimate + above])
+def interval_bounds(inference: Inference, alpha: float, df: Array | float) -> Array:
+    r"""Each value's interval, before any link.
+
+    .. math::
+
+        \bigl[\hat\psi - c(q, -\gamma)\,\mathrm{se},\ \hat\psi + c(q, \gamma)\,\mathrm{se}\bigr],
+        \qquad \mathrm{se} = \sqrt{\Sigma_{jj}}, \qquad q = t_\nu^{-1}(1 - \alpha/2)
+
+    ν is `df`, γ the estimate's skewness, and c is `skew.skewed_quantile`, which is q if γ = 0.
+    """
+    quantile = quantiles.t_quantile(alpha, df)
+    errors = np.sqrt(inference.variance)
+    skewness = inference.df.skews()
+    lower = inference.estimate - skew.skewed_quantile(quantile, -skewness) * errors
+    upper = inference.estimate + skew.skewed_quantile(quantile, skewness) * errors
+    return np.column_stack([lower, upper])
 
 
-def _pvalues(inference: Inference, gaps: Array, df: Array | float) -> Array:
-    """For values this far above the estimates."""
-    errors = quantiles.standardised(gaps, np.sqrt(inference.variance))
-    return quantiles.t_pvalue(skew.quantile_at(errors, inference.df.skews()), df)
+def interval_pvalues(inference: Inference, gaps: Array, df: Array | float) -> Array:
+    """The α at which a bound of `interval_bounds` lies `gaps` above the estimate."""
+    statistics = quantiles.standardised(gaps, np.sqrt(inference.variance))
+    return quantiles.t_pvalue(skew.symmetric_quantile(statistics, inference.df.skews()), df)

@@ -8,6 +8,7 @@ import numpy as np
 from confsets.toolkit import Array, progress
 from confsets_delta import solver
 
+# As in Hable's simulations.
 FOLDS = 5
 
 
@@ -21,23 +22,26 @@ def best_penalty(
     units = np.arange(len(problem.y)) if groups is None else groups
     folds = rng.permutation(units.max() + 1)[units] % FOLDS
     # A row that stands for several is dealt out over the folds, as they would be.
-    each, left = (
-        np.divmod(problem.weights, FOLDS) if groups is None else (0 * folds, problem.weights)
-    )
+    per_fold, remainder = np.divmod(problem.weights, FOLDS)
     path = sorted(penalties, reverse=True)
     losses = np.zeros(len(path))
     starts: list[Array | None] = [None] * len(path)
     for fold in progress(range(FOLDS), "cross-validating"):
         turn = (fold - folds) % FOLDS
-        withheld = each + (turn < left if groups is None else left * (turn == 0))
-        training, held = replace(problem, weights=problem.weights - withheld), withheld > 0
+        if groups is None:
+            withheld = per_fold + (turn < remainder)
+        else:
+            withheld = problem.weights * (turn == 0)
+        held = withheld > 0
+        training = replace(problem, weights=problem.weights - withheld)
         # A constant response fits alike at every penalty, if at all.
         if not held.any() or np.ptp(problem.y[training.weights > 0]) == 0:
             continue
         for step, penalty in enumerate(path):
             start = starts[step] if starts[step] is not None else starts[step - 1]
-            found = solver.solve(training, 2 * training.weights.sum() * penalty, start, 1e-3)
-            starts[step] = found.coef
-            held_out = problem.loss.value(problem.y[held], found.fitted[held])
+            ridge = 2 * training.weights.sum() * penalty
+            solution = solver.solve(training, ridge, start, solver.ACCURATE)
+            starts[step] = solution.coef
+            held_out = problem.loss.value(problem.y[held], solution.fitted[held])
             losses[step] += withheld[held] @ held_out
     return path[int(losses.argmin())]

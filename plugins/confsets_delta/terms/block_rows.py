@@ -10,7 +10,7 @@ lazy from scipy.sparse import csr_array
 
 from confsets.toolkit import Array, blocks, read_only
 from confsets_delta.design.operator import BLOCK_ENTRIES
-from confsets_delta.design.rows import MOST_CACHED
+from confsets_delta.design.rows import MAX_CACHED
 
 
 class BlockRows(ABC):
@@ -36,7 +36,8 @@ class Indexed(BlockRows):
 
     def __init__(self, index: Array, entries: Array, count: int) -> None:
         self.index, self.entries = read_only(index), read_only(entries)
-        self.count = self.cells = count
+        self.count = count
+        self.cells = count
 
     def values(self, coef: Array) -> Array:
         return np.asarray((coef[0] if self.count == 1 else coef.take(self.index)) * self.entries)
@@ -48,11 +49,9 @@ class Indexed(BlockRows):
 
     def at(self, rows: slice | Array) -> Array:
         entries = self.entries[rows, None]
-        return (
-            entries
-            if self.count == 1
-            else (self.index[rows, None] == np.arange(self.count)) * entries
-        )
+        if self.count == 1:
+            return entries
+        return np.asarray((self.index[rows, None] == np.arange(self.count)) * entries)
 
 
 class Cubic(Indexed):
@@ -63,15 +62,17 @@ class Cubic(Indexed):
 
     def __init__(self, index: Array, entries: Array, place: Array, pieces: Array) -> None:
         super().__init__(index, entries, pieces.shape[1])
-        self.place, self.pieces, self.cells = read_only(place), pieces, len(pieces) // 4
+        self.place = read_only(place)
+        self.pieces = pieces
+        self.cells = len(pieces) // 4
 
     def values(self, coef: Array) -> Array:
         powers = (self.pieces @ coef).reshape(-1, 4).T
-        found = powers[3].take(self.index)
+        values = powers[3].take(self.index)
         for power in powers[2::-1]:
-            found *= self.place
-            found += power.take(self.index)
-        return np.asarray(np.multiply(found, self.entries, out=found))
+            values *= self.place
+            values += power.take(self.index)
+        return np.asarray(np.multiply(values, self.entries, out=values))
 
     def project(self, weights: Array) -> Array:
         moments = np.empty((len(weights), self.cells, 4))
@@ -83,10 +84,12 @@ class Cubic(Indexed):
         return np.asarray(moments.reshape(len(weights), -1) @ self.pieces)
 
     def at(self, rows: slice | Array) -> Array:
-        index, powers = self.index[rows], np.repeat(self.entries[rows], 4).reshape(-1, 4)
+        index = self.index[rows]
+        powers = np.repeat(self.entries[rows], 4).reshape(-1, 4)
         for power in range(1, 4):
             powers[:, power] = powers[:, power - 1] * self.place[rows]
-        columns, starts = (4 * index[:, None] + np.arange(4)).ravel(), 4 * np.arange(len(index) + 1)
+        columns = (4 * index[:, None] + np.arange(4)).ravel()
+        starts = 4 * np.arange(len(index) + 1)
         shape = len(index), len(self.pieces)
         return np.asarray(csr_array((powers.ravel(), columns, starts), shape) @ self.pieces)
 
@@ -100,17 +103,19 @@ class Computed(BlockRows):
     count: int
 
     @cached_property
-    def _kept(self) -> Array | None:
-        if self.length * self.count > MOST_CACHED:
+    def _cached(self) -> Array | None:
+        if self.length * self.count > MAX_CACHED:
             return None
         parts = [self.features(part) for part in blocks(self.length, self.count, 2**16)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _parts(self) -> list[slice]:
-        return blocks(self.length, self.count, BLOCK_ENTRIES if self._kept is None else MOST_CACHED)
+        return blocks(
+            self.length, self.count, BLOCK_ENTRIES if self._cached is None else MAX_CACHED
+        )
 
     def at(self, rows: slice | Array) -> Array:
-        return self.features(rows) if self._kept is None else self._kept[rows]
+        return self.features(rows) if self._cached is None else self._cached[rows]
 
     def values(self, coef: Array) -> Array:
         return np.concatenate([self.at(part) @ coef for part in self._parts()])

@@ -11,7 +11,7 @@ import numpy as np
 from confsets.core.kernel import Kernel
 from confsets.toolkit import Array
 from confsets_delta.design.cells import locate
-from confsets_delta.lean import ones
+from confsets_delta.memory import ones
 from confsets_delta.terms.block_rows import BlockRows, Computed, Cubic, Indexed
 from confsets_delta.terms.coordinates import Coordinates
 from confsets_delta.terms.warp import Fence
@@ -19,16 +19,18 @@ from confsets_kernels.factor import Factor
 
 Columns = Sequence[Array]
 
-# Past this many rows, a spline's cubics are quicker than its kernel.
+# Past this many rows, a spline's cubics are quicker than its kernel. A choice of speed or memory.
 MANY_ROWS = 2000
 # The end cubics hold this share of the range past the knots, which a slope's differences need.
 MARGIN = 1e-3
-# The places in a gap at which its cubic is fitted.
+# Chebyshev's four nodes on [0, 1], at which each gap's cubic interpolates.
 CHEBYSHEV = (1 - np.cos(np.pi * np.arange(1, 8, 2) / 8)) / 2
-MOST_PRODUCTS = 100
+# The most products of columns in a test for interactions. A choice of speed or memory.
+MAX_PRODUCTS = 100
 
 
 def fenced(Z: Columns, fences: Sequence[tuple[int, Fence]]) -> Columns:
+    """The columns, with each of these fences applied to its own."""
     moved = {j: fence(Z[j]) for j, fence in fences}
     return [moved.get(j, x) for j, x in enumerate(Z)] if moved else Z
 
@@ -41,7 +43,8 @@ class Block(ABC):
     penalised: bool
 
     @abstractmethod
-    def rows(self, Z: Columns) -> BlockRows: ...
+    def rows(self, Z: Columns) -> BlockRows:
+        """The block's features at these rows, as an operator."""
 
     def features(self, Z: Columns) -> Array:
         """Shape (n, count)."""
@@ -52,7 +55,7 @@ class Block(ABC):
         return np.asarray(self.features(after) - self.features(before))
 
     def unseen(self, A: Columns, B: Columns) -> Array | float:
-        """What the features miss of the block's kernel."""
+        """k(a, b) - φ(a)ᵀφ(b): what the features miss of the block's kernel."""
         return 0.0
 
     def unseen_variances(self, Z: Columns, features: Array) -> Array | float:
@@ -92,10 +95,10 @@ class Linear(Block):
             return ones(len(Z[0]))
         Z = fenced(Z, self.fences)
         parts = [Z[j] - centre for j, centre in zip(self.numbers, self.centres, strict=True)]
-        found = parts[0] if len(parts) == 1 else np.prod(parts, axis=0) - self.origin
+        entries = parts[0] if len(parts) == 1 else np.prod(parts, axis=0) - self.origin
         for line, multiple in self.less:
-            found -= multiple * line.entries(Z)
-        return np.asarray(np.divide(found, self.scale, out=found))
+            entries -= multiple * line.entries(Z)
+        return np.asarray(np.divide(entries, self.scale, out=entries))
 
     def rows(self, Z: Columns) -> BlockRows:
         entries = self.entries(Z)
@@ -105,17 +108,24 @@ class Linear(Block):
         for j, size in zip(self.factors[1:], self.sizes[1:], strict=True):
             index = index * size + Z[j].astype(np.intp)
         if index.max() >= self.count:  # levels of a random factor that the fit never saw
-            entries, index = entries * (index < self.count), index.clip(max=self.count - 1)
+            entries = entries * (index < self.count)
+            index = index.clip(max=self.count - 1)
         return Indexed(index, entries, self.count)
 
     def unseen(self, A: Columns, B: Columns) -> Array | float:
         if not self.penalised or A[self.factors[0]].max() <= self.count:
             return 0.0
         a, b = A[self.factors[0]][:, None], B[self.factors[0]]
-        return np.asarray(((a == b) & (a > self.count)) * np.outer(*map(self.entries, (A, B))))
+        same_new_level = (a == b) & (a > self.count)
+        return np.asarray(same_new_level * np.outer(self.entries(A), self.entries(B)))
 
     def unseen_variances(self, Z: Columns, features: Array) -> Array:
         return np.asarray(self.entries(Z) ** 2 * (Z[self.factors[0]] > self.count))
+
+
+def with_intercept(blocks: Sequence[Block], intercept: bool) -> list[Block]:
+    """The blocks, followed by the constant if there is an intercept."""
+    return [*blocks, Linear()] if intercept else list(blocks)
 
 
 @dataclass(frozen=True)
@@ -166,13 +176,13 @@ class Smooth(Block):
 
     def features(self, Z: Columns, rows: slice | Array = slice(None)) -> Array:
         part = [column[rows] for column in Z]
-        found = self.factor.features(self.coordinates(part))
-        return found if self.by is None else (found - self.centre) * self.by(part)[:, None]
+        features = self.factor.features(self.coordinates(part))
+        return features if self.by is None else (features - self.centre) * self.by(part)[:, None]
 
     def rows(self, Z: Columns) -> BlockRows:
         count, knots = len(Z[0]), self.knots
         if knots is not None and count > MANY_ROWS:
-            x = self.coordinates.unwound(Z[self.coordinates.columns[0]])
+            x = self.coordinates.unrolled(Z[self.coordinates.columns[0]])
             margin = MARGIN * np.ptp(knots)
             entries = ones(count) if self.by is None else self.by(Z)
             if self.by is not None:  # other groups' rows may lie anywhere
@@ -187,15 +197,12 @@ class Smooth(Block):
 
     def pieces_of(self, line: Block) -> Array | None:
         """The coefficients on this spline's gaps of the constant, or of the line in its input."""
-        if (
-            self.knots is None
-            or self.by
-            or not isinstance(line, Linear)
-            or line.factors
-            or line.less
-        ):
+        if self.knots is None or self.by:
             return None
-        pieces, coordinates = np.zeros((len(self.knots) - 1, 4)), self.coordinates
+        if not isinstance(line, Linear) or line.factors or line.less:
+            return None
+        coordinates = self.coordinates
+        pieces = np.zeros((len(self.knots) - 1, 4))
         if not line.numbers:
             pieces[:, 0] = 1
         elif line.numbers == coordinates.columns and not (coordinates.warps or coordinates.periods):
@@ -209,7 +216,7 @@ class Smooth(Block):
     def _pieces(self) -> Array:
         assert self.knots is not None
         points = self.knots[:-1, None] + np.diff(self.knots)[:, None] * CHEBYSHEV
-        values = self.factor.features(self.coordinates.of_unwound(points.ravel())) - self.centre
+        values = self.factor.features(self.coordinates.of_unrolled(points.ravel())) - self.centre
         powers = np.linalg.inv(np.vander(CHEBYSHEV, increasing=True))
         return (powers @ values.reshape(*points.shape, -1)).reshape(values.shape)
 
@@ -219,10 +226,11 @@ class Smooth(Block):
         return np.asarray(missed if self.by is None else missed * np.outer(self.by(A), self.by(B)))
 
     def unseen_variances(self, Z: Columns, features: Array) -> Array:
-        whole = self.kernel.diagonal(self.coordinates(Z))
+        diagonal = self.kernel.diagonal(self.coordinates(Z))
         if self.by is not None:
-            whole, features = whole * self.by(Z) ** 2, features + self.by(Z)[:, None] * self.centre
-        return np.asarray(whole - np.einsum("ij,ij->i", features, features))
+            diagonal = diagonal * self.by(Z) ** 2
+            features = features + self.by(Z)[:, None] * self.centre
+        return np.asarray(diagonal - np.einsum("ij,ij->i", features, features))
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,9 +240,15 @@ class Held(Block):
     block: Block
     column: int
     value: float
+    penalised = True
 
-    def __post_init__(self) -> None:
-        vars(self).update(columns=self.block.columns, count=self.block.count, penalised=True)
+    @property
+    def columns(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.block.columns
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.block.count
 
     def rows(self, Z: Columns) -> BlockRows:
         held = [np.full(len(x), self.value) if j == self.column else x for j, x in enumerate(Z)]
@@ -249,16 +263,19 @@ class Interactions(Block):
     right: tuple[Block, ...]
     penalised: bool = False
 
-    def __post_init__(self) -> None:
-        columns = tuple(j for block in (self.left, *self.right) for j in block.columns)
-        count = self.left.count * sum(block.count for block in self.right)
-        vars(self).update(columns=columns, count=count)
+    @property
+    def columns(self) -> tuple[int, ...]:  # type: ignore[override]
+        return tuple(j for block in (self.left, *self.right) for j in block.columns)
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.left.count * sum(block.count for block in self.right)
 
     @classmethod
     def of(cls, left: Block, candidates: Sequence[Block]) -> Interactions:
-        """With the other candidates, the narrowest first, that keep it within `MOST_PRODUCTS`."""
+        """With the other candidates, the narrowest first, that keep it within `MAX_PRODUCTS`."""
         others = sorted((block for block in candidates if block != left), key=lambda b: b.count)
-        room = left.count * np.cumsum([block.count for block in others]) <= MOST_PRODUCTS
+        room = left.count * np.cumsum([block.count for block in others]) <= MAX_PRODUCTS
         return cls(left, tuple(others[: room.sum()]))
 
     def features(self, Z: Columns, rows: slice | Array = slice(None)) -> Array:

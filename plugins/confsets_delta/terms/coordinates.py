@@ -43,10 +43,11 @@ class Coordinates:
         widths = [self.sizes.get(j, 2 if j in self.periods else 1) for j in self.columns]
         return np.repeat(np.arange(len(widths)), widths)
 
-    def unwound(self, x: Array) -> Array:
+    def unrolled(self, x: Array) -> Array:
         """A single input on the line along which its curve is smooth: warped, or as a phase."""
         j = self.columns[0]
         return x % self.periods[j] if j in self.periods else self._of(j, x)[:, 0]
 
-    def of_unwound(self, u: Array) -> Array:
+    def of_unrolled(self, u: Array) -> Array:
+        """The coordinates of points that `unrolled` has given."""
         return self._of(self.columns[0], u) if self.periods else u[:, None]

@@ -46,30 +46,31 @@ class Expressions:
             column = clean[name]
             numbers = self._types[name] is float or not isinstance(column, pd.Categorical)
             return np.asarray(column, dtype=float) if numbers else Labels(pd.Categorical(column))
-        found = self._run(expression, expression.code, clean)
-        if not isinstance(found, Labels):
+        value = self._run(expression, expression.code, clean)
+        if not isinstance(value, Labels):
             what = f"The term {expression.name!r}"
-            columns.require_finite(found, what, "Check the transform's domain.")
-        return found
+            columns.require_finite(value, what, "Check the transform's domain.")
+        return value
 
     def _run(
         self, expression: Expression, code: str, clean: Mapping[str, Column]
     ) -> Array | Labels:
-        if (name := plain_labels(code)) in clean:
+        name = plain_labels(code)
+        if name in clean:
             return Labels(pd.Categorical(clean[str(name)]))
         assert self._formula is not None
         raw = {v: pd.Series(clean[v], name=v).astype(self._types[v]) for v in expression.variables}
         names = {**TRANSFORMS, "C": partial(_labels, raw, clean), **self._formula.context(raw)}
         with explained(self._formula.text):
-            found = stateful_eval(code, names | raw, {}, self._state, None)
-            return found if isinstance(found, Labels) else _read(found, expression.name)
+            value = stateful_eval(code, names | raw, {}, self._state, None)
+            return value if isinstance(value, Labels) else _read(value, expression.name)
 
 
 def plain_labels(code: str) -> str | None:
     """The column g, if the code is just C(g)."""
     node: Any = syntax.python(code).body
-    plain = syntax.calls(node, "C") and len(node.args) == 1 and not node.keywords
-    return syntax.name_of(node.args[0]) if plain else None
+    bare = syntax.calls(node, "C") and len(node.args) == 1 and not node.keywords
+    return syntax.name_of(node.args[0]) if bare else None
 
 
 def _labels(
@@ -84,20 +85,22 @@ def _labels(
     name = next((name for name, column in raw.items() if column is data), None)
     values = pd.Series(getattr(data, "__wrapped__", data) if name is None else clean[name])
     values.name = name or "C()"
-    found = pd.Categorical(values) if levels is None else columns.read_known(values, list(levels))
+    labels = pd.Categorical(values) if levels is None else columns.read_known(values, list(levels))
     base = getattr(contrasts, "base", None)
-    return Labels(found, None if base is UNSET else base)
+    return Labels(labels, None if base is UNSET else base)
 
 
-def _read(found: Any, name: str) -> Array | Labels:
-    found = getattr(found, "__wrapped__", found)
-    if isinstance(found, Mapping):  # a spline basis, a column at a time
-        found = np.column_stack([v for k, v in found.items() if not str(k).startswith("__")])
-    if np.ndim(found) == 0:
+def _read(value: Any, name: str) -> Array | Labels:
+    value = getattr(value, "__wrapped__", value)
+    if isinstance(value, Mapping):  # a spline basis, a column at a time
+        value = np.column_stack([v for k, v in value.items() if not str(k).startswith("__")])
+    if np.ndim(value) == 0:
         raise DataError(f"The term {name!r} is a constant, not a column.")
-    if np.ndim(found) == 1 and columns.kind_of(column := pd.Series(found, name=name)) != "numbers":
-        return Labels(pd.Categorical(column))
-    numbers = np.asarray(found, dtype=float)
+    if np.ndim(value) == 1:
+        column = pd.Series(value, name=name)
+        if columns.kind_of(column) != "numbers":
+            return Labels(pd.Categorical(column))
+    numbers = np.asarray(value, dtype=float)
     return numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
 
 

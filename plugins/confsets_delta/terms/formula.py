@@ -66,15 +66,17 @@ def with_terms(text: str, scope: Mapping[str, Any]) -> tuple[str, dict[str, Any]
 
     def quoted(argument: regex.Match[str]) -> str:
         first, dot, _ = argument[2].partition(".")
-        odd = first not in (*scope, "np") if dot else first.islower() and keyword.iskeyword(first)
-        return f"{argument[1]}Q({argument[2]!r})" if odd else argument[0]
+        if dot:  # an attribute of a known name, as in np.pi, is code
+            is_column = first not in (*scope, "np")
+        else:
+            is_column = first.islower() and keyword.iskeyword(first)
+        return f"{argument[1]}Q({argument[2]!r})" if is_column else argument[0]
 
-    pieces = [
-        ARGUMENT.sub(quoted, QUOTED_BY.sub(r"\1`\3`", piece))
-        if piece.partition("(")[0] in ours
-        else piece
-        for piece, _ in syntax.pieces(text)
-    ]
+    pieces = []
+    for piece, _ in syntax.pieces(text):
+        if piece.partition("(")[0] in ours:
+            piece = ARGUMENT.sub(quoted, QUOTED_BY.sub(r"\1`\3`", piece))
+        pieces.append(piece)
     return "".join(pieces), {**scope, **ours}
 
 
@@ -88,8 +90,10 @@ def declared(formula: Formula) -> list[Declared]:
 
 
 def _declared(term: Any, formula: Formula) -> Declared:
-    name, columns = str(term), formula.variables([term])
-    context, parts = formula.context({}), []
+    name = str(term)
+    columns = formula.variables([term])
+    context = formula.context({})
+    parts = []
     for factor in term.factors:
         if factor.eval_method.value == "lookup":
             parts.append(Expression(str(factor), (factor.expr,)))
@@ -107,6 +111,7 @@ def _declared(term: Any, formula: Formula) -> Declared:
 def _special(
     name: str, kind: str, call: ast.Call, columns: list[str], context: dict[str, Any]
 ) -> Declared:
+    """The term for a call of `s` or `re`."""
     given = {str(option.arg): option.value for option in call.keywords}
     if unknown := [option for option in given if option not in OPTIONS[kind]]:
         hint = FROM_MGCV if "bs" in unknown else ""
@@ -132,7 +137,8 @@ def _grouping(node: Any, term: str) -> str:
 
 
 def _expression(node: ast.AST, columns: list[str], name: str | None = None) -> Expression:
-    if (column := syntax.name_of(node)) in columns:
+    column = syntax.name_of(node)
+    if column in columns:
         return Expression(str(column), (str(column),))
     functions = [call.func for call in ast.walk(node) if isinstance(call, ast.Call)]
     names = {syntax.name_of(part) for part in ast.walk(node) if part not in functions}

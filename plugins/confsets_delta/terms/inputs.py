@@ -19,8 +19,9 @@ from confsets.toolkit import Array
 from confsets_delta.terms.expressions import Expressions, Labels, plain_labels
 from confsets_delta.terms.formula import Declared, Expression, declared, of_columns
 
-# Each level's row in the table of average slopes costs a pass over the data.
-MOST_TABULATED_LEVELS = 100
+# Each level's row in the table of average slopes costs a pass over the data. A choice of speed or
+# memory.
+MAX_TABULATED_LEVELS = 100
 # The level of a random factor that has no effect, at which curves hold it.
 AVERAGE = "(average)"
 
@@ -60,7 +61,8 @@ class Inputs(TableDesign):
         self._derived: list[Expression] = []
         self.levels: dict[int, tuple[Any, ...]] = {}
         self.places: dict[Expression, tuple[int, ...]] = {}
-        self.names, self.terms = [], []
+        self.names = []
+        self.terms = []
 
     @property
     def explicit(self) -> bool:
@@ -68,29 +70,43 @@ class Inputs(TableDesign):
         return any(term.kind != "linear" for term in self.declared)
 
     def learn(self, clean: Mapping[str, Column], count: int, coding: Coding) -> Array:
-        used = dict.fromkeys(part for term in self.declared for part in term.expressions)
-        values = {part: self._expressions.value(part, clean) for part in used}
-        self.declared = [_as_labels(term, clean) for term in self.declared]
-        self.declared = [_as_one(term, self.declared, values) for term in self.declared]
-        used = dict.fromkeys(part for term in self.declared for part in term.expressions)
-        values = {p: values[p] if p in values else self._expressions.value(p, clean) for p in used}
-        derived = self._derived = _derived(values, clean)
+        values = self._evaluate_terms(clean)
+        used = list(values)
+        self._derived = _derived(values, clean)
         for part in used:
-            for raw in [Expression(v, (v,)) for v in part.variables] if part in derived else [part]:
+            # The inputs behind a derived expression are its raw columns.
+            for raw in _raw_columns(part) if part in self._derived else [part]:
                 if raw not in values:
                     values[raw] = self._expressions.value(raw, clean)
                 self._add_input(raw, values)
+        self._place_derived(values, count)
+        self._learn_random()
+        X = expanded = self._stacked([values[part] for part in self._inputs], count)
+        if self._derived:
+            expanded = np.column_stack([X, *(np.asarray(values[part]) for part in self._derived)])
+        checked = [v for p in used if p.code and not plain_labels(p.code) for v in p.variables]
+        self._rowwise = Rowwise(clean, expanded, dict.fromkeys(checked))
+        return X
+
+    def _used(self) -> list[Expression]:
+        return list(dict.fromkeys(part for term in self.declared for part in term.expressions))
+
+    def _evaluate_terms(self, clean: Mapping[str, Column]) -> dict[Expression, Array | Labels]:
+        """Rewrite the terms by `_as_labels` and `_as_one`, and give each expression's values."""
+        values = {part: self._expressions.value(part, clean) for part in self._used()}
+        self.declared = [_as_labels(term, clean) for term in self.declared]
+        self.declared = [_as_one(term, self.declared, values) for term in self.declared]
+        return {
+            p: values[p] if p in values else self._expressions.value(p, clean) for p in self._used()
+        }
+
+    def _place_derived(self, values: Mapping[Expression, Array | Labels], count: int) -> None:
+        """Give the derived columns their places, after those of the inputs."""
         self.sources: list[tuple[int, ...]] = [(j,) for j in range(len(self._inputs))]
-        for part in derived:
+        for part in self._derived:
             width = np.reshape(np.asarray(values[part]), (count, -1)).shape[1]
             self.places[part] = tuple(range(len(self.sources), len(self.sources) + width))
             self.sources += [tuple(self._column_of(v) for v in part.variables)] * width
-        self._learn_random()
-        X = self._stacked([values[part] for part in self._inputs], count)
-        checked = [v for p in used if p.code and not plain_labels(p.code) for v in p.variables]
-        expanded = np.column_stack([X, *(np.asarray(values[p]) for p in derived)]) if derived else X
-        self._rowwise = Rowwise(clean, expanded, dict.fromkeys(checked))
-        return X
 
     @property
     def transformed(self) -> list[int]:
@@ -104,9 +120,10 @@ class Inputs(TableDesign):
         return self.places[Expression(variable, (variable,))][0]
 
     def _add_input(self, part: Expression, values: Mapping[Expression, Array | Labels]) -> None:
-        value, j = values[part], len(self._inputs)
         if part in self.places:
             return
+        value = values[part]
+        j = len(self._inputs)
         reference = 0
         if isinstance(value, Labels):
             levels = tuple(value.values.categories)
@@ -116,15 +133,8 @@ class Inputs(TableDesign):
                 if alike and np.array_equal(value.values.codes, values[other].values.codes):  # type: ignore[union-attr]
                     self.places[part] = (column,)
                     return
-            counts = np.bincount(value.values.codes + 1, minlength=len(levels) + 1)[1:]
-            if empty := [level for level, count in zip(levels, counts, strict=True) if not count]:
-                raise DataError(f"No row of {part.name!r} has the level {listed(empty)}. Drop it.")
+            reference = _reference(part.name, value)
             self.levels[j] = levels
-            if value.base is not None and value.base not in levels:
-                raise DataError(
-                    f"The reference {value.base!r} of {part.name!r} is none of {listed(levels)}."
-                )
-            reference = 0 if value.base is None else levels.index(value.base)
         self.places[part] = (j,)
         self._inputs.append(part)
         self.names.append(part.name)
@@ -134,16 +144,17 @@ class Inputs(TableDesign):
         fixed = [part for part in self.places if not part.labels]
         taken = {column for part in fixed for column in self.places[part]}
         self.random = set(self.levels) - taken
-        self._open = set(self.variables) - {v for part in fixed for v in part.variables}
-        for name in self._open:
+        self._random_variables = set(self.variables) - {v for part in fixed for v in part.variables}
+        for name in self._random_variables:
             self.variables[name] = replace(self.variables[name], typical=AVERAGE)
 
     def labels(self, column: pd.Series) -> pd.Categorical:
         """A random factor may have new levels, but not of another type: those would all be new."""
         levels = self.variables[str(column.name)].levels or ()
-        if column.name not in self._open:
+        if column.name not in self._random_variables:
             return super().labels(column)
-        known, text = set(levels), isinstance(levels[0], str)
+        known = set(levels)
+        text = isinstance(levels[0], str)
         new = [v for v in column.unique() if v not in known]
         new = [v for v in new if isinstance(v, str) == text or v == AVERAGE]
         return columns.read_known(column, [*levels, *new])
@@ -164,18 +175,18 @@ class Inputs(TableDesign):
         return X
 
     def _codes(self, j: int, values: pd.Categorical) -> Array:
-        known, found = self.levels[j], tuple(values.categories)
-        if found == known and values.codes.min() >= 0:
+        known, given = self.levels[j], tuple(values.categories)
+        if given == known and values.codes.min() >= 0:
             return np.asarray(values.codes)
         if j not in self.random:
             return np.asarray(
                 columns.read_known(pd.Series(values, name=self.names[j]), known).codes
             )
         codes = {level: code for code, level in enumerate(known)}
-        for place, level in enumerate(found):
+        for place, level in enumerate(given):
             average = AVERAGE in level if isinstance(level, tuple) else level == AVERAGE
             codes.setdefault(level, len(known) + (0 if average else 1 + place))
-        return np.asarray(np.array([codes[level] for level in found])[values.codes])
+        return np.asarray(np.array([codes[level] for level in given])[values.codes])
 
     def expand(self, inputs: Sequence[Array]) -> list[Array]:
         """The columns of the inputs, and then those derived from them."""
@@ -188,8 +199,8 @@ class Inputs(TableDesign):
                 if j in self.levels:
                     codes = inputs[j].astype(int)
                     raw[name] = pd.Categorical.from_codes(codes, pd.Index(self.levels[j]))
-            found = np.asarray(self._expressions.value(part, raw))
-            expanded += list(found.reshape(len(found), -1).T)
+            derived = np.asarray(self._expressions.value(part, raw))
+            expanded += list(derived.reshape(len(derived), -1).T)
         return expanded
 
     def changes(self, term: Term) -> list[Effect]:
@@ -205,8 +216,25 @@ class Inputs(TableDesign):
         if not term.categorical:
             return super().effects(term, X)
         j = term.columns[0]
-        tabulated = j not in self.random and len(self.levels[j]) <= MOST_TABULATED_LEVELS
+        tabulated = j not in self.random and len(self.levels[j]) <= MAX_TABULATED_LEVELS
         return self.changes(term) if tabulated else []
+
+
+def _raw_columns(part: Expression) -> list[Expression]:
+    return [Expression(name, (name,)) for name in part.variables]
+
+
+def _reference(name: str, labels: Labels) -> int:
+    """The code of a factor's reference level. Every level must have rows."""
+    levels = tuple(labels.values.categories)
+    counts = np.bincount(labels.values.codes + 1, minlength=len(levels) + 1)[1:]
+    if empty := [level for level, count in zip(levels, counts, strict=True) if not count]:
+        raise DataError(f"No row of {name!r} has the level {listed(empty)}. Drop it.")
+    if labels.base is None:
+        return 0
+    if labels.base not in levels:
+        raise DataError(f"The reference {labels.base!r} of {name!r} is none of {listed(levels)}.")
+    return levels.index(labels.base)
 
 
 def _as_labels(term: Declared, clean: Mapping[str, Column]) -> Declared:

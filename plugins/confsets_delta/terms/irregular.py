@@ -7,17 +7,18 @@ import numpy as np
 
 from confsets.toolkit import Array
 from confsets_delta.design.cells import locate
-from confsets_delta.lean import ones
+from confsets_delta.memory import ones
 from confsets_delta.terms.block_rows import BlockRows, Computed, Cubic, Indexed
 from confsets_delta.terms.blocks import MANY_ROWS, Block, By, Columns
 from confsets_delta.terms.warp import Fence
 
 # A break is fitted, and reported, past this probability. Many a smooth peak gets a lower one.
-PLAIN = 0.85
+# Calibrated on kernel_problems.py.
+DETECTION_PROBABILITY = 0.85
 
 
 @dataclass(frozen=True)
-class Far(Block):
+class OutlierSlopes(Block):
     """What a fence takes off the input, over `scales`: a slope for each side that has far values.
 
     So the function may stay straight all the way out, but the far rows do not set its slope.
@@ -29,7 +30,7 @@ class Far(Block):
     penalised = False
 
     @classmethod
-    def of(cls, column: int, fence: Fence, values: Array) -> Far:
+    def of(cls, column: int, fence: Fence, values: Array) -> OutlierSlopes:
         ends = values[[0, -1]]
         excess = abs(ends - fence(ends))
         return cls((column,), fence, tuple(excess[excess > 0].tolist()))
@@ -40,7 +41,7 @@ class Far(Block):
 
     def rows(self, Z: Columns) -> BlockRows:
         excess = Z[self.columns[0]] - self.fence(Z[self.columns[0]])
-        side = (excess > 0) * (self.count - 1)
+        side = np.where(excess > 0, self.count - 1, 0)
         return Indexed(side, excess / np.take(self.scales, side), self.count)
 
 
@@ -91,9 +92,13 @@ class Axis:
         periodic shape on itself.
         """
         past, always = np.zeros((2, 3, 2, len(places)))
-        past[0, 0], past[1, 0], past[0, 1] = -places, 1, 1
+        past[0, 0] = -places  # the hinge t - c
+        past[1, 0] = 1
+        past[0, 1] = 1  # the step
         if self.periodic:
-            always[1, 0], always[2, 0], always[1, 1] = places - 0.5, -0.5, -1
+            always[1, 0] = places - 0.5
+            always[2, 0] = -0.5
+            always[1, 1] = -1
         return past.reshape(3, -1), always.reshape(3, -1)
 
 
@@ -109,23 +114,23 @@ class BreakReport:
     probability: float
 
     @property
-    def plain(self) -> bool:
-        return self.probability > PLAIN
+    def detected(self) -> bool:
+        return self.probability > DETECTION_PROBABILITY
 
 
 @dataclass(frozen=True, eq=False)
 class Break(Block):
     """Hinges and steps at `places`, in a few sums.
 
-    For a plain break, the first is its posterior mean, and is fitted at `ridge`. The others are the
-    posterior's principal deviations from the fit. They are held at 0 with a prior variance of 1, so
-    that the doubt about the break enters every covariance as a bias would.
+    For a detected break, the first is its posterior mean, and is fitted at `ridge`. The others are
+    the posterior's principal deviations from the fit. They are pinned at 0 with a prior variance of
+    1, so that the uncertainty about the break enters every covariance as a bias would.
 
     Attributes
     ----------
-    stepped : bool
+    has_steps : bool
         Whether any of its shapes are steps.
-    share : float
+    ridge_share : float
         The part of its tuned ridge that the curve keeps, since it may have no break after all.
     pieces : (q + 1, 3, k) array
         Between places, the features' coefficients on 1, t and t².
@@ -135,9 +140,9 @@ class Break(Block):
     by: By | None
     places: Array
     pieces: Array
-    stepped: bool
+    has_steps: bool
     ridge: float | None
-    share: float
+    ridge_share: float
     report: BreakReport
     penalised = False
 
@@ -150,21 +155,24 @@ class Break(Block):
 
     @property
     def columns(self) -> tuple[int, ...]:  # type: ignore[override]
-        return (self.axis.column, *([self.by.column] if self.by else []))
+        return (self.axis.column, self.by.column) if self.by else (self.axis.column,)
 
     @property
     def count(self) -> int:  # type: ignore[override]
         return int(self.pieces.shape[2])
 
     @property
-    def held(self) -> Array:
-        return np.arange(self.count) >= (self.ridge is not None)
+    def pinned(self) -> Array:
+        """Which coefficients stay at 0: all but the posterior mean's."""
+        fitted = 0 if self.ridge is None else 1
+        return np.arange(self.count) >= fitted
 
     def _on_pieces(self, Z: Columns, t: Array, inside: Array) -> Array:
         """The features at t, by the pieces that hold the positions `inside`."""
-        pieces, t = self.pieces[self.places.searchsorted(inside, "right")], t[:, None]
-        found: Array = pieces[:, 0] + t * (pieces[:, 1] + t * pieces[:, 2])
-        return found if self.by is None else found * self.by(Z)[:, None]
+        pieces = self.pieces[self.places.searchsorted(inside, "right")]
+        t = t[:, None]
+        features: Array = pieces[:, 0] + t * (pieces[:, 1] + t * pieces[:, 2])
+        return features if self.by is None else features * self.by(Z)[:, None]
 
     def features(self, Z: Columns, rows: slice | Array = slice(None)) -> Array:
         t = self.axis(Z[self.axis.column][rows])
@@ -173,7 +181,8 @@ class Break(Block):
     def rise(self, before: Columns, after: Columns) -> Array:
         """A slope at a point leaves the jumps out."""
         start, end = (self.axis(Z[self.axis.column]) for Z in (before, after))
-        end = end - np.round(end - start) * self.axis.periodic
+        if self.axis.periodic:  # a step may cross the end of the period
+            end = end - np.round(end - start)
         return self._on_pieces(after, end, start) - self._on_pieces(before, start, start)
 
     def rows(self, Z: Columns) -> BlockRows:

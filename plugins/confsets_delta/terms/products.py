@@ -10,30 +10,35 @@ import numpy as np
 lazy from scipy.sparse import csc_array
 
 from confsets.toolkit import Array, blocks, progress, read_only
-from confsets_delta.lean import ones
+from confsets_delta.memory import ones
 from confsets_delta.terms import tabulation
 from confsets_delta.terms.block_rows import BlockRows, Cubic, Indexed
 
 Parts = Sequence[tuple[BlockRows, slice]]
-# For a single column: a spline whose gaps it is a cubic on, and its coefficients there.
-Guests = Mapping[Any, tuple[Any, Array]]
+# For a single column: a spline on whose gaps it is a cubic, and its coefficients there.
+Embedded = Mapping[Any, tuple[Any, Array]]
 
+# The constants of this module only affect speed and memory.
 # Past this many levels a factor is summed by group, and its dummies are never formed.
-MOST_DUMMIES = 24
-# BLAS needs long runs of rows. Past so many entries, making them again is as quick as reading them.
-ROWS_AT_ONCE, MOST_KEPT = 2048, 2**21
+MAX_DUMMIES = 24
+# BLAS needs long runs of rows.
+ROWS_AT_ONCE = 2048
+# Past this many entries, computing the features again is as quick as reading them.
+MAX_CACHED_ENTRIES = 2**21
 
 
 class Products(ABC):
     """`grouped` are the factors of many levels, and `dense` the other blocks' columns."""
 
     def __init__(self, parts: Parts, length: int) -> None:
-        self.parts, self.length, self.count = parts, length, parts[-1][1].stop
+        self.parts = parts
+        self.length = length
+        self.count = parts[-1][1].stop
         self.grouped: list[tuple[Indexed, slice]] = []
         self.others: list[BlockRows] = []
         dense = np.ones(self.count, dtype=bool)
         for part, span in parts:
-            if type(part) is Indexed and part.count > MOST_DUMMIES:
+            if type(part) is Indexed and part.count > MAX_DUMMIES:
                 self.grouped.append((part, span))
                 dense[span] = False
             else:
@@ -47,11 +52,11 @@ class Products(ABC):
 
     def matrix(self, rows: Array) -> Array:
         """Φ at some of the rows."""
-        found = np.empty((len(rows), self.count))
-        found[:, self.dense] = self.dense_rows(rows)
+        result = np.empty((len(rows), self.count))
+        result[:, self.dense] = self.dense_rows(rows)
         for part, span in self.grouped:
-            found[:, span] = part.at(rows)
-        return found
+            result[:, span] = part.at(rows)
+        return result
 
     def touched(self, rows: Array) -> tuple[Array, Array]:
         """The columns that can be nonzero in these rows, and the features there."""
@@ -82,7 +87,7 @@ class Products(ABC):
         """Σ weightᵢ φᵢ over the rows of each group."""
 
     @abstractmethod
-    def forms(self, matrix: Array) -> Array:
+    def quadratic_forms(self, matrix: Array) -> Array:
         """φᵀ matrix φ for each row, for a symmetric matrix."""
 
 
@@ -92,20 +97,20 @@ class Tabulated(Products):
     A line, or the constant, is a cubic too. So it joins a spline's table, and needs no other.
     """
 
-    def __init__(self, parts: Parts, length: int, guests: Guests) -> None:
+    def __init__(self, parts: Parts, length: int, embedded: Embedded) -> None:
         super().__init__(parts, length)
-        self.guests = guests
+        self.embedded = embedded
 
     @cached_property
     def _tables(self) -> list[tuple[Indexed, Array]]:
         """The parts that are tabulated, each with its columns."""
-        found = {p: (p, np.r_[span]) for p, span in self.parts if isinstance(p, Indexed)}
-        for guest, (host, pieces) in self.guests.items():
-            wider, places = found[host]
+        tables = {p: (p, np.r_[span]) for p, span in self.parts if isinstance(p, Indexed)}
+        for line, (spline, pieces) in self.embedded.items():
+            wider, places = tables[spline]
             assert isinstance(wider, Cubic)
             wider = Cubic(wider.index, wider.entries, wider.place, np.c_[wider.pieces, pieces])
-            found[host] = wider, np.r_[places, found.pop(guest)[1]]
-        return list(found.values())
+            tables[spline] = wider, np.r_[places, tables.pop(line)[1]]
+        return list(tables.values())
 
     def _pairs(self) -> Iterator[tuple[Indexed, Indexed, tuple[Array, ...]]]:
         pairs = list(combinations_with_replacement(self._tables, 2))
@@ -117,16 +122,17 @@ class Tabulated(Products):
         return Indexed(np.zeros(self.length, dtype=np.intp), ones(self.length), 1)
 
     def values(self, coef: Array) -> Array:
-        found = np.zeros(self.length)
+        result = np.zeros(self.length)
         for part, places in self._tables:
-            tabulation.add_forms(part, self._constant, coef[places, None], found)
-        return found
+            tabulation.add_forms(part, self._constant, coef[places, None], result)
+        return result
 
     def _sums(self, members: Indexed, weights: Array) -> Array:
-        found, weights = np.empty((members.count, self.count)), read_only(weights)
+        result = np.empty((members.count, self.count))
+        weights = read_only(weights)
         for part, places in self._tables:
-            found[:, places] = tabulation.cross_products(members, part, weights)
-        return found
+            result[:, places] = tabulation.cross_products(members, part, weights)
+        return result
 
     def project(self, weights: Array) -> Array:
         return np.vstack([self._sums(self._constant, row) for row in weights])
@@ -135,31 +141,33 @@ class Tabulated(Products):
         return self._sums(Indexed(groups, self._constant.entries, int(groups.max()) + 1), weights)
 
     def gram(self, weights: Array) -> Array:
-        total, weights = np.empty((self.count,) * 2), read_only(weights)
+        total = np.empty((self.count, self.count))
+        weights = read_only(weights)
         for a, b, places in self._pairs():
             total[places] = total.T[places] = tabulation.cross_products(a, b, weights)
         return total
 
-    def forms(self, matrix: Array) -> Array:
-        found = np.zeros(self.length)
+    def quadratic_forms(self, matrix: Array) -> Array:
+        forms = np.zeros(self.length)
         for a, b, places in self._pairs():
-            tabulation.add_forms(a, b, (1 if a is b else 2) * matrix[places], found)
-        return found
+            tabulation.add_forms(a, b, (1 if a is b else 2) * matrix[places], forms)
+        return forms
 
 
 class Multiplied(Products):
     """For any blocks: matrix products of their rows, a run at a time."""
 
     @cached_property
-    def _kept(self) -> Array | None:
-        few = self.length * len(self.dense) <= MOST_KEPT
+    def _cached(self) -> Array | None:
+        few = self.length * len(self.dense) <= MAX_CACHED_ENTRIES
         return super().dense_rows(slice(None)) if few else None
 
     def dense_rows(self, rows: slice | Array) -> Array:
-        return super().dense_rows(rows) if self._kept is None else self._kept[rows]
+        return super().dense_rows(rows) if self._cached is None else self._cached[rows]
 
     def project(self, weights: Array) -> Array:
-        if self.grouped or (kept := vars(self).get("_kept")) is None:
+        kept = vars(self).get("_cached")  # only if it has been computed already
+        if self.grouped or kept is None:
             return super().project(weights)
         return np.asarray(weights @ kept)
 
@@ -168,7 +176,8 @@ class Multiplied(Products):
             yield rows, self.dense_rows(rows)
 
     def gram(self, weights: Array) -> Array:
-        dense, grouped, roots = self.dense, self.grouped, np.sqrt(weights)
+        dense, grouped = self.dense, self.grouped
+        roots = np.sqrt(weights)
         inner = np.zeros((len(dense),) * 2)
         crosses = [np.zeros((part.count, len(dense))) for part, _ in grouped]
         for rows, features in self._runs():
@@ -191,7 +200,8 @@ class Multiplied(Products):
 
     def group_sums(self, groups: Array, weights: Array) -> Array:
         count = int(groups.max()) + 1
-        total, dense = np.zeros((count, self.count)), np.zeros((count, len(self.dense)))
+        total = np.zeros((count, self.count))
+        dense = np.zeros((count, len(self.dense)))
         for rows, features in self._runs():
             present, index = np.unique(groups[rows], return_inverse=True)
             dense[present] += _sums(index, weights[rows], features, len(present))
@@ -200,20 +210,20 @@ class Multiplied(Products):
             total[:, span] = _table(groups, count, part, weights)
         return total
 
-    def forms(self, matrix: Array) -> Array:
+    def quadratic_forms(self, matrix: Array) -> Array:
         dense, grouped = self.dense, self.grouped
         inner = matrix[np.ix_(dense, dense)] if grouped else matrix
         crosses = [2 * matrix[span][:, dense] for _, span in grouped]
-        found = np.empty(self.length)
+        forms = np.empty(self.length)
         for rows, features in self._runs():
-            pulled = features @ inner
+            transformed = features @ inner
             for cross, (part, _) in zip(crosses, grouped, strict=True):
-                pulled += cross.take(part.index[rows], axis=0) * part.entries[rows, None]
-            found[rows] = np.einsum("ij,ij->i", pulled, features)
+                transformed += cross.take(part.index[rows], axis=0) * part.entries[rows, None]
+            forms[rows] = np.einsum("ij,ij->i", transformed, features)
         for (a, down), (b, across) in combinations_with_replacement(grouped, 2):
             pairs = matrix[down.start + a.index, across.start + b.index]
-            found += (1 if a is b else 2) * pairs * a.entries * b.entries
-        return found
+            forms += (1 if a is b else 2) * pairs * a.entries * b.entries
+        return forms
 
 
 def _sums(index: Array, weights: Array, features: Array, count: int) -> Array:

@@ -9,22 +9,37 @@ import numpy as np
 
 from confsets.core.kernel import Kernel
 from confsets.toolkit import Array
-from confsets_delta.design.cells import Cells, cells_of, marks
+from confsets_delta.design.cells import Cells, cells_of, spaced_values
 from confsets_delta.terms.blocks import By, Columns, Smooth
 from confsets_delta.terms.coordinates import Coordinates
-from confsets_delta.terms.warp import Spread
+from confsets_delta.terms.warp import InputDistribution
 from confsets_kernels.factor import FULL_ACCURACY, Factor
 from confsets_kernels.stationary import Matern32
 
-# A Matérn kernel this many times as wide as the input's range is all but a cubic spline, which
-# has no bandwidth to search.
+# A Matérn kernel this many times as wide as the input's range is all but a cubic spline, which has
+# no bandwidth to search. Then the same for a periodic input, in periods. A judgement, checked by
+# kernel_terms.py.
 SPLINE_WIDTH = 3.0
-# The same for a periodic input, in periods.
 CIRCLE_WIDTH = 0.4
-FIRST_TOLERANCE, FIRST_RANK = 1e-4, 30
-MOST_KNOTS = 400
+# A spline starts with 2.2 n^0.2 knots, from 14 to 30, since its edf grow about as fast. A
+# judgement, checked by kernel_terms.py.
+KNOT_FACTOR = 2.2
+KNOT_POWER = 0.2
+INITIAL_KNOTS = (14, 30)
+# The most knots, unless `max_rank` is given. A choice of speed or memory.
+MAX_KNOTS = 400
+# A periodic spline's features are less like cubics, so they are interpolated on this many times as
+# many gaps.
+PERIODIC_GAPS = 4
+# A kernel's search starts from this bandwidth, in standard deviations times the root of the number
+# of inputs, with a factor of this tolerance and rank. A judgement.
+INITIAL_WIDTH = 0.7
+INITIAL_TOLERANCE = 1e-4
+INITIAL_RANK = 30
 # A knee moves towards the edge by this factor a step, while it leaves so many values before it.
-KNEE_STEP, KNEE_VALUES = 4.0, 3
+# Calibrated on curves like the skewed input of kernel_defaults.py.
+KNEE_STEP = 4.0
+KNEE_VALUES = 3
 
 
 def is_flexible(kernel: Kernel) -> bool:
@@ -36,14 +51,14 @@ def is_flexible(kernel: Kernel) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe(ABC):
-    """A smooth of the rows Z. `rows` marks those that it applies to."""
+class SmoothSpec(ABC):
+    """How to build the block of a smooth term, at the inputs Z. `rows` are those it applies to."""
 
     coordinates: Coordinates
     by: By | None
     Z: Columns
     weights: Array
-    most_rank: int | None
+    max_rank: int | None
 
     @cached_property
     def rows(self) -> slice | Array:
@@ -63,29 +78,37 @@ class Recipe(ABC):
         return replace(block, by=self.by, centre=centre)
 
     @abstractmethod
-    def first(self) -> Smooth:
+    def initial_block(self) -> Smooth:
         """The block to start from."""
 
 
 @dataclass(frozen=True, eq=False)
-class Spline(Recipe):
-    """The default for one input: a wide Matérn 3/2 kernel, with features at a few knots."""
+class SplineSpec(SmoothSpec):
+    r"""The default for one input: a wide Matérn 3/2 kernel, with features at a few knots.
 
-    spread: Spread
+    .. math::
+
+        k(x, x') = (1 + d)\, e^{-d}, \qquad
+        d = \frac{\sqrt3\, \lvert x - x' \rvert}{3 \cdot \text{range}}
+
+    The features are the Nyström ones at the knots, after any `Warp` of x.
+    """
+
+    distribution: InputDistribution
 
     @cached_property
     def position(self) -> Array:
-        return self.coordinates.unwound(self.Z[self.coordinates.columns[0]][self.rows])
+        return self.coordinates.unrolled(self.Z[self.coordinates.columns[0]][self.rows])
 
     @cached_property
     def values(self) -> Array:
         if self.by or self.coordinates.periods:
             return np.unique(self.position)
-        return self.coordinates.unwound(self.spread.values)
+        return self.coordinates.unrolled(self.distribution.values)
 
     @property
-    def most_knots(self) -> int:
-        return min(len(self.values), self.most_rank or MOST_KNOTS)
+    def max_knots(self) -> int:
+        return min(len(self.values), self.max_rank or MAX_KNOTS)
 
     def sharper(self) -> Self | None:
         """With a long tail's warp nearer to the logarithm, if it has values to resolve there."""
@@ -94,36 +117,39 @@ class Spline(Recipe):
         if warp is None or warp.knee is None:
             return None
         knee = warp.knee / KNEE_STEP
-        if np.count_nonzero(abs(self.spread.values - warp.edge) < abs(knee)) < KNEE_VALUES:
+        if np.count_nonzero(abs(self.distribution.values - warp.edge) < abs(knee)) < KNEE_VALUES:
             return None
         warps = {column: replace(warp, knee=knee)}
         return replace(self, coordinates=replace(self.coordinates, warps=warps))
 
     def on_knots(self, count: int) -> Smooth:
-        knots = marks(self.values, min(count, self.most_knots))
-        points, near = self.coordinates.of_unwound(knots), knots[[0, -1]]
-        if (fence := self.spread.fence) and self.coordinates.warps:
-            near = self.coordinates.unwound(self.spread.values[[0, -1]].clip(fence.low, fence.high))
+        knots = spaced_values(self.values, min(count, self.max_knots))
+        points = self.coordinates.of_unrolled(knots)
+        near = knots[[0, -1]]
+        fence = self.distribution.fence
+        if fence and self.coordinates.warps:  # outliers do not count in the range
+            near = self.coordinates.unrolled(
+                self.distribution.values[[0, -1]].clip(fence.low, fence.high)
+            )
         width = SPLINE_WIDTH * np.ptp(near) or 1.0
         for period in self.coordinates.periods.values():
-            # On a circle the features are less like cubics, so these get shorter gaps.
-            knots = np.union1d(knots, np.linspace(0, period, 4 * count))
+            knots = np.union1d(knots, np.linspace(0, period, PERIODIC_GAPS * count))
             width = CIRCLE_WIDTH * period
         kernel = Matern32().scaled(points[0], np.array(width))
         factor = kernel.factor(points, FULL_ACCURACY)
         return self.block(kernel, factor, knots if len(knots) > 1 else None)
 
     @property
-    def first_knots(self) -> int:
-        """A cubic spline's degrees of freedom grow as about the fifth root of the rows."""
-        return int(min(max(2.2 * self.weights[self.rows].sum() ** 0.2, 14), 30))
+    def initial_knots(self) -> int:
+        count = KNOT_FACTOR * self.weights[self.rows].sum() ** KNOT_POWER
+        return int(np.clip(count, *INITIAL_KNOTS))
 
-    def first(self) -> Smooth:
-        return self.on_knots(self.first_knots)
+    def initial_block(self) -> Smooth:
+        return self.on_knots(self.initial_knots)
 
 
 @dataclass(frozen=True, eq=False)
-class Searched(Recipe):
+class KernelSpec(SmoothSpec):
     """Any kernel, of any inputs. Bandwidths are in multiples of `scale`, one for each input."""
 
     kernel: Kernel
@@ -163,9 +189,10 @@ class Searched(Recipe):
     def at(self, widths: Array, tolerance: float, rank: int) -> Smooth:
         origin, scale = self.units
         kernel = self.kernel.scaled(origin, scale * widths[self.coordinates.owners])
-        factor = kernel.factor(self.points, max(tolerance, FULL_ACCURACY), self.most_rank or rank)
+        factor = kernel.factor(self.points, max(tolerance, FULL_ACCURACY), self.max_rank or rank)
         return self.block(kernel, factor)
 
-    def first(self) -> Smooth:
+    def initial_block(self) -> Smooth:
         count = len(self.coordinates.columns)
-        return self.at(np.full(count, 0.7 * np.sqrt(count)), FIRST_TOLERANCE, FIRST_RANK)
+        widths = np.full(count, INITIAL_WIDTH * np.sqrt(count))
+        return self.at(widths, INITIAL_TOLERANCE, INITIAL_RANK)

@@ -9,15 +9,16 @@ import numpy as np
 from confsets.toolkit import Array, compiled
 from confsets_delta.terms.block_rows import Cubic, Indexed
 
+# A cubic has the powers 0 to 3.
 POWERS = 4
 
 
-def _lifted(part: Indexed, table: Array) -> Array:
+def _to_features(part: Indexed, table: Array) -> Array:
     """From rows that are cells and powers, to rows that are features."""
     return np.asarray(part.pieces.T @ table) if isinstance(part, Cubic) else table
 
 
-def _lowered(part: Indexed, matrix: Array) -> Array:
+def _to_cells(part: Indexed, matrix: Array) -> Array:
     return np.asarray(part.pieces @ matrix) if isinstance(part, Cubic) else matrix
 
 
@@ -37,7 +38,7 @@ def cross_products(a: Indexed, b: Indexed, weights: Array) -> Array:
     sums = np.zeros(_shape(a, b))
     _accumulate(*_arrays(a), *_arrays(b), weights, sums)
     table = sums.swapaxes(1, 2).reshape(a.cells * sums.shape[2], -1)
-    return _lifted(a, _lifted(b, table.T).T)
+    return _to_features(a, _to_features(b, table.T).T)
 
 
 def add_forms(a: Indexed, b: Indexed, matrix: Array, out: Array) -> None:
@@ -45,7 +46,7 @@ def add_forms(a: Indexed, b: Indexed, matrix: Array, out: Array) -> None:
     if isinstance(b, Cubic) and not isinstance(a, Cubic):
         return add_forms(b, a, matrix.T, out)
     down, across, high, wide = _shape(a, b)
-    table = _lowered(a, _lowered(b, matrix.T).T).reshape(down, high, across, wide)
+    table = _to_cells(a, _to_cells(b, matrix.T).T).reshape(down, high, across, wide)
     return _evaluate(*_arrays(a), *_arrays(b), table.swapaxes(1, 2).copy(), out)
 
 
@@ -53,13 +54,11 @@ def add_forms(a: Indexed, b: Indexed, matrix: Array, out: Array) -> None:
 def _accumulate(
     down: Array, left: Array, s: Array, across: Array, right: Array, t: Array, w: Array, sums: Array
 ) -> None:
+    """Add w · left · right · sᵃtᵇ to each row's cell (`down`, `across`) of the table."""
     flat, wide = sums.reshape(-1), np.uintp(sums.shape[1])
     size = np.uintp(sums.shape[2] * sums.shape[3])
-    one, two, three = (
-        np.uintp(1),
-        np.uintp(2),
-        np.uintp(3),
-    )  # unsigned, so never counted from the end
+    # Unsigned indices spare numba its check for negative ones.
+    one, two, three = np.uintp(1), np.uintp(2), np.uintp(3)
     for i in range(len(w)):
         k = (np.uintp(down[i]) * wide + np.uintp(across[i])) * size
         term = w[i] * left[i] * right[i]
@@ -89,6 +88,7 @@ def _evaluate(
     table: Array,
     out: Array,
 ) -> None:
+    """The transpose of `_accumulate`: add each row's polynomial in s and t to `out`."""
     flat, wide = table.reshape(-1), np.uintp(table.shape[1])
     size = np.uintp(table.shape[2] * table.shape[3])
     one, two, three = np.uintp(1), np.uintp(2), np.uintp(3)

@@ -8,21 +8,34 @@ import numpy as np
 from confsets.toolkit import Array
 
 # An input with fewer distinct values has a knot at each, and needs none of this.
-FEWEST_VALUES = 10
-# Values are far if they are at most this share of the distinct ones, and lie past a gap this many
-# times as wide as the range of the rest.
-MOST_FAR, FAR_GAP = 0.1, 3.0
-# A heap holds this share of the rows and this many, and so many times the usual value near it.
-HEAP_SHARE, HEAP_ROWS, HEAP_RATIO, NEAR = 0.05, 8, 5.0, 4
+MIN_VALUES = 10
+# Values are outliers if they are at most this share of the distinct ones, and lie past a gap this
+# many times as wide as the range of the rest. A judgement, checked by kernel_real_tables.py.
+MAX_OUTLIER_SHARE = 0.1
+OUTLIER_GAP = 3.0
+# A heap holds this share of the rows and this many, and so many times the mean count of so many
+# values on each side. A judgement, checked by kernel_terms.py.
+HEAP_SHARE = 0.05
+HEAP_ROWS = 8
+HEAP_RATIO = 5.0
+HEAP_NEIGHBOURS = 4
+# The warp's constants were calibrated on curves like the skewed input of kernel_defaults.py.
 # A tail is long if, to its 5% point, it is this many times the other; given this many values.
-SKEW, SKEWED_VALUES, TAIL = 2.5, 20, 0.05
+TAIL = 0.05
+LONG_TAIL_RATIO = 2.5
+MIN_SKEWED_VALUES = 20
 # Past this ratio the knee moves from the median towards the edge, where such an input bends most.
-VERY_SKEW = 5.0
+VERY_LONG_TAIL_RATIO = 5.0
 
 
 @dataclass(frozen=True)
 class Fence:
-    """Leaves [low, high] as it is, and draws what lies d knees beyond it to log(1 + log(1 + d))."""
+    r"""Leaves [low, high] as it is, and draws in a value that lies a distance d beyond it, to
+
+    .. math::
+
+        \text{knee} \cdot \log\{1 + \log(1 + d / \text{knee})\}
+    """
 
     low: float
     high: float
@@ -47,9 +60,14 @@ class Fence:
 
 @dataclass(frozen=True)
 class Warp:
-    """Any fence, and then u = knee · log(1 + (x - edge) / knee); a negative knee suits a left tail.
+    r"""Any fence, and then a logarithm that compresses a long tail.
 
-    Behind the edge, where no data lie, it goes on as a parabola. Without a knee, u is x.
+    .. math::
+
+        u = \text{knee} \cdot \log\Bigl(1 + \frac{x - \text{edge}}{\text{knee}}\Bigr)
+
+    A negative knee suits a left tail. Behind the edge, where no data lie, it goes on as a parabola.
+    Without a knee, u is x.
     """
 
     fence: Fence | None
@@ -66,7 +84,7 @@ class Warp:
         ahead, behind = self._distances(x, self.knee)
         return np.asarray(self.knee * (np.log1p(ahead) + behind - behind**2 / 2))
 
-    def reach(self, x: Array) -> Array:
+    def length_scale(self, x: Array) -> Array:
         """At each point, the distance along x over which the warp bends."""
         if self.knee is None:
             assert self.fence is not None
@@ -76,25 +94,29 @@ class Warp:
         return np.asarray(abs(self.knee) * stretch * (1 + ahead) / (1 - behind))
 
 
-class Spread:
+class InputDistribution:
     """The distinct `values` of an input, and the weight at each."""
 
     def __init__(self, x: Array, weights: Array) -> None:
         if weights.min() == weights.max():  # several times quicker
-            self.values, self.counts = np.sort(x), weights
-            if len(ends := np.flatnonzero(self.values[1:] == self.values[:-1])):
-                ends = np.delete(np.arange(len(x)), ends)
-                self.values, self.counts = self.values[ends], np.diff(ends, prepend=-1) * weights[0]
+            self.values = np.sort(x)
+            self.counts = weights
+            repeated = np.flatnonzero(self.values[1:] == self.values[:-1])
+            if len(repeated):
+                ends = np.delete(np.arange(len(x)), repeated)
+                self.values = self.values[ends]
+                self.counts = np.diff(ends, prepend=-1) * weights[0]
         else:
             self.values, place = np.unique(x, return_inverse=True)
             self.counts = np.bincount(place, weights)
 
     @cached_property
     def fence(self) -> Fence | None:
+        """The fence between the bulk of the values and any outliers."""
         values = self.values
-        if len(values) < FEWEST_VALUES:
+        if len(values) < MIN_VALUES:
             return None
-        few = int(MOST_FAR * len(values))
+        few = int(MAX_OUTLIER_SHARE * len(values))
         high = _last_near(values[-few - 1 :], values[few])
         low = -_last_near(-values[few::-1], -values[-few - 1])
         if low == -np.inf and high == np.inf:
@@ -104,35 +126,41 @@ class Spread:
     @cached_property
     def heaps(self) -> Array:
         """Values such as a 0 for "none", whose rows may differ in kind from those beside them."""
-        counts, found = self.counts, []
-        if len(counts) >= FEWEST_VALUES:
+        counts = self.counts
+        heaped = []
+        if len(counts) >= MIN_VALUES:
             for k in np.flatnonzero(counts >= max(HEAP_SHARE * counts.sum(), HEAP_ROWS)):
-                near = np.r_[counts[max(k - NEAR, 0) : k], counts[k + 1 : k + 1 + NEAR]]
+                near = np.r_[
+                    counts[max(k - HEAP_NEIGHBOURS, 0) : k], counts[k + 1 : k + 1 + HEAP_NEIGHBOURS]
+                ]
                 if counts[k] >= HEAP_RATIO * near.mean():
-                    found.append(k)
-        return np.asarray(self.values[found])
+                    heaped.append(k)
+        return np.asarray(self.values[heaped])
 
     @cached_property
     def warp(self) -> Warp | None:
         """A long tail is compressed by a logarithm, with its knee at the median or before."""
         fence, counts = self.fence, self.counts
-        if len(counts) >= SKEWED_VALUES:
-            values = fence(self.values) if fence else self.values
-            total = np.cumsum(
-                counts * ~np.isin(self.values, self.heaps) if len(self.heaps) else counts
-            )
-            low, middle, high = values[total.searchsorted(total[-1] * np.r_[TAIL, 0.5, 1 - TAIL])]
-            short, long = sorted([middle - low, high - middle])
-            if long > SKEW * short:
-                right = high - middle == long
-                edge, beside, tail = (*values[:2], low) if right else (*values[:-3:-1], high)
-                knee = abs(middle - edge) * min(VERY_SKEW * short / long, 1) ** 2
-                knee = max(knee, abs(tail - edge), abs(beside - edge))
-                return Warp(fence, edge, knee if right else -knee)
-        return Warp(fence) if fence else None
+        unwarped = Warp(fence) if fence else None
+        if len(counts) < MIN_SKEWED_VALUES:
+            return unwarped
+        values = fence(self.values) if fence else self.values
+        if len(self.heaps):
+            counts = counts * ~np.isin(self.values, self.heaps)
+        total = np.cumsum(counts)
+        low, median, high = values[total.searchsorted(total[-1] * np.r_[TAIL, 0.5, 1 - TAIL])]
+        short, long = sorted([median - low, high - median])
+        if not long > LONG_TAIL_RATIO * short:
+            return unwarped
+        right_tail = high - median == long
+        edge, beside_edge = values[[0, 1]] if right_tail else values[[-1, -2]]
+        short_end = low if right_tail else high
+        knee = abs(median - edge) * min(VERY_LONG_TAIL_RATIO * short / long, 1) ** 2
+        knee = max(knee, abs(short_end - edge), abs(beside_edge - edge))
+        return Warp(fence, edge, knee if right_tail else -knee)
 
 
 def _last_near(outer: Array, start: float) -> float:
     """The last of these rising values before a far gap, or infinity. The rest begin at `start`."""
-    far = np.flatnonzero(outer[1:] - outer[:-1] > FAR_GAP * (outer[:-1] - start))
+    far = np.flatnonzero(outer[1:] - outer[:-1] > OUTLIER_GAP * (outer[:-1] - start))
     return float(outer[far[0]]) if len(far) else np.inf

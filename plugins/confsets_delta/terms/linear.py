@@ -12,21 +12,26 @@ from confsets_delta.terms.blocks import Block, Columns, Linear, fenced
 from confsets_delta.terms.inputs import Inputs
 from confsets_delta.terms.warp import Fence
 
-# A power of a year is this close to the lower powers, and then gives up what they explain of it.
+# A derived column, such as a power of a year, is orthogonalised against its fellows if they leave
+# less than this share of its square. Below the second share it is exactly spanned. A numerical
+# tolerance.
 NEARLY_SPANNED = 1e-4
+SPANNED = np.finfo(float).eps ** 1.5
 
 
-class Lines:
-    """`present` holds each product of columns that the model has as an unpenalised term."""
+class LinearBlocks:
+    """Makes the `Linear` blocks. `present` holds each product that is an unpenalised term."""
 
     def __init__(self, design: Inputs, Z: Columns, weights: Array, intercept: bool) -> None:
-        self.design, self.Z, self.weights, self.mass = design, Z, weights, weights.sum()
+        self.design = design
+        self.Z = Z
+        self.weights = weights
+        self.mass = weights.sum()
         self.present: set[frozenset[int]] = set()
         for term in design.declared:
             if term.kind == "linear":
-                self.present |= set(
-                    map(frozenset, product(*map(design.places.__getitem__, term.parts)))
-                )
+                places = [design.places[part] for part in term.parts]
+                self.present |= {frozenset(columns) for columns in product(*places)}
             elif term.kind == "s" and term.by is not None:
                 self.present.add(frozenset(design.places[term.by]))
         if intercept or any(columns <= design.levels.keys() for columns in self.present):
@@ -53,7 +58,7 @@ class Lines:
         block = replace(self._product(columns, centred, fenced(self.Z, fences)), fences=fences)
         if len(block.numbers) > 1 and not block.factors and frozenset() in self.present:
             block = replace(block, origin=self._mean(block.entries(self.Z)))
-        return self._apart(self._scaled(block), others)
+        return self._orthogonalised(self._scaled(block), others)
 
     def _product(self, columns: Sequence[int], centred: Sequence[int], Z: Columns) -> Linear:
         levels = self.design.levels
@@ -69,7 +74,7 @@ class Lines:
         square = self.weights @ block.entries(self.Z) ** 2 / self.mass
         return replace(block, scale=math.sqrt(square) or 1.0)
 
-    def _apart(self, block: Linear, others: Sequence[Block]) -> Linear:
+    def _orthogonalised(self, block: Linear, others: Sequence[Block]) -> Linear:
         sources = self.design.sources
         if len(block.columns) != 1 or block.columns[0] < len(self.design.terms):
             return block
@@ -81,11 +86,12 @@ class Lines:
         ]
         if not alike:
             return block
-        roots, own = np.sqrt(self.weights), block.entries(self.Z)
+        roots = np.sqrt(self.weights)
+        own = block.entries(self.Z)
         basis = np.column_stack([other.entries(self.Z) for other in alike])
         coef = np.linalg.lstsq(basis * roots[:, None], own * roots, rcond=None)[0]
-        left = self.weights @ (own - basis @ coef) ** 2 / self.mass
-        if not np.finfo(float).eps ** 1.5 < left < NEARLY_SPANNED:  # below that, it is spanned
+        residual_share = self.weights @ (own - basis @ coef) ** 2 / self.mass
+        if not SPANNED < residual_share < NEARLY_SPANNED:
             return block
         less = tuple(zip(alike, (coef * block.scale).tolist(), strict=True))
         return self._scaled(replace(block, less=less))
