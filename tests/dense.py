@@ -1,4 +1,4 @@
-"""The default kernel method of docs/mathematics.md, transcribed with n by n matrices."""
+"""The fit of one kernel in docs/methods/kernel.md, transcribed with n by n matrices."""
 
 import numpy as np
 from scipy import optimize, special
@@ -45,7 +45,7 @@ class Dense:
         right = np.vstack([gaussian(self.X, at, self.widths), np.ones(len(at))])
         return np.linalg.solve(system, right)[:-1].T
 
-    def corrected(self):
+    def hc3_scores(self):
         """sᵢ, vᵢ and ωᵢ."""
         h, score = self.leverage, self.score
         ramp = np.clip((h - 0.2) / 0.3, 0, 1)
@@ -70,7 +70,7 @@ class Dense:
             return sums @ sums.T
         if self.name == "logistic":
             return (a * self.curvature) @ a.T + t @ t.T
-        s, v, _ = self.corrected()
+        s, v, _ = self.hc3_scores()
         cross = (a * s) @ t.T
         return (a * v) @ a.T - np.outer(a @ s, a @ s) / n + t @ t.T - cross - cross.T
 
@@ -91,7 +91,7 @@ class Dense:
         loadings = a * np.sqrt(model / model.sum() * (self.score**2).sum())
         precision = np.linalg.inv(loadings @ loadings.T + self.bias(at, np.eye(k)))
         units = np.arange(n) if self.groups is None else self.groups
-        kappa = self.corrected()[2] ** 2 if self.groups is None else np.ones(n)
+        kappa = self.hc3_scores()[2] ** 2 if self.groups is None else np.ones(n)
         if self.name == "logcosh":
             kappa *= max(1, 2 * self.curvature.var() / self.curvature.mean() ** 2)
         total = 0
@@ -110,10 +110,10 @@ class Dense:
         terms = across @ self.mean(f).reshape(2 * d, n)
         weights = np.kron(across, np.full(n, 1 / n)) * self.slope(f)
         A, estimate = weights @ self.smoother(at), terms.mean(axis=1)
-        own_bias = weights @ f - A @ self.f
+        plug_in_bias = weights @ f - A @ self.f
         covariance = self.sampling(A, terms - estimate[:, None]) + self.bias(at, weights)
         kept = self.shrinkage_factors()
-        return estimate, (covariance + np.outer(own_bias, own_bias)) / np.outer(kept, kept)
+        return estimate, (covariance + np.outer(plug_in_bias, plug_in_bias)) / np.outer(kept, kept)
 
     def shrinkage_factors(self):
         omega = self.curvature
@@ -143,12 +143,12 @@ class Reml:
         K = self.whitener @ gaussian(self.X, self.X, widths) @ self.whitener.T
         eigenvalues, eigenvectors = np.linalg.eigh(K)
         squares = (self.whitener @ self.y @ eigenvectors) ** 2
-        floors = (widths**2).sum() + (widths**-2.0).sum() ** -2
+        weak_effect_prior = (widths**2).sum() + (widths**-2.0).sum() ** -2
         ridges = np.geomspace(1e-6, 1e4, 2000)[:, None]
         ratios = eigenvalues.clip(0) / ridges
         noises = (squares / (1 + ratios)).mean(axis=1)
         deviances = (self.n - 1) * np.log(noises) + np.log1p(ratios).sum(axis=1)
-        deviances += floors * ridges[:, 0] / self.information
+        deviances += weak_effect_prior * ridges[:, 0] / self.information
         deviances += np.log1p(widths**-3.0).sum() + 2 * self.constant.sum()
         j = deviances.argmin()
         edf = (ratios[j] / (1 + ratios[j])).sum()

@@ -17,7 +17,7 @@ def test_the_grid_agrees_with_the_rows(d, family, monkeypatch, one_kernel):
     model = cs.KernelModel(y > y.mean() if family == "logistic" else y, X, family)
     fast = model.fit()
     assert fast.diagnostics.loc["interpolation error", "value"] < 0.1
-    monkeypatch.setattr(layout, "MOST_CACHED", 0)
+    monkeypatch.setattr(layout, "MAX_CACHED", 0)
     general = model.fit()
     assert "interpolation error" not in general.diagnostics.index
     for a, b in [(fast, general), [res.conf_set("values", at=X[:50]) for res in (fast, general)]]:
@@ -46,7 +46,7 @@ def test_dropped_directions_move_no_estimate_by_a_tenth_of_its_error(d, one_kern
 def test_streamed_features_agree_with_stored_ones(monkeypatch):
     y, X = wavy_data(300, 3)
     stored = cs.KernelModel(y > 1, X).fit()
-    monkeypatch.setattr(rows, "MOST_CACHED", 0)
+    monkeypatch.setattr(rows, "MAX_CACHED", 0)
     np.testing.assert_allclose(
         cs.KernelModel(y > 1, X).fit().conf_int(), stored.conf_int(), rtol=1e-5
     )

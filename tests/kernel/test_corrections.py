@@ -1,4 +1,4 @@
-"""Each correction in the fit of one kernel, against its equation in docs/mathematics.md."""
+"""Each correction in the fit of one kernel, against its equation in docs/methods/kernel.md."""
 
 import numpy as np
 import pytest
@@ -20,7 +20,7 @@ def prior_variance(res):
 
 
 def pair(name="squared", d=1, groups=None, data=None, **options):
-    """The default fit, and its transcription at the same bandwidths, λ and τ²."""
+    """The fit of one kernel, and its transcription at the same bandwidths, λ and τ²."""
     y, X = data or wavy_data(90, d, noise=0.6)
     y = {"logistic": 1.0 * (y > y.mean()), "poisson": np.round(np.exp(y))}.get(name, y)
     family = cs.family(name, scale=0.5) if name == "logcosh" else name
@@ -32,7 +32,7 @@ def fixed(width=1.5, penalty=3e-3):
     return {"kernel": cs.kernel("gaussian", bandwidth=width), "penalty": penalty}
 
 
-def faint_slopes():
+def weak_slopes():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(60, 3))
     return pair(data=(np.sin(X[:, 0]) + 0.2 * X[:, 1] + rng.normal(size=60), X))
@@ -82,7 +82,7 @@ def test_a_binary_response_uses_the_models_variance():
 
 
 def test_the_priors_bias_is_added():
-    res, dense = faint_slopes()
+    res, dense = weak_slopes()
     at = dense.X[:10]
     assert (dense.bias(at, np.eye(10)) / dense.values(at)[1]).diagonal().max() > 0.05
     agree(res.conf_set("values", at=at), *dense.values(at), tolerance=0.01)
@@ -99,13 +99,13 @@ def test_an_average_counts_the_sampling_of_the_inputs():
 
 
 def test_an_average_slope_is_divided_by_its_shrinkage_factor():
-    res, dense = faint_slopes()
+    res, dense = weak_slopes()
     assert dense.shrinkage_factors().min() < 0.95
     agree(res, *dense.average_slopes(), tolerance=0.01)
 
 
-def test_an_average_slope_counts_the_fitted_functions_own_bias():
-    res, dense = faint_slopes()
+def test_an_average_slope_counts_the_plug_in_bias():
+    res, dense = weak_slopes()
     agree(res, *dense.average_slopes(), tolerance=0.01)
 
 
@@ -141,13 +141,13 @@ def test_a_probabilitys_interval_is_formed_before_the_link():
     np.testing.assert_allclose(res.get_prediction(AT).conf_int(), special.expit(bounds), atol=1e-3)
 
 
-def test_a_fine_grids_ellipsoid_ignores_the_priors_faintest_wiggles():
+def test_a_fine_grids_ellipsoid_ignores_the_priors_finest_detail():
     values = pair()[0].conf_set("values", at=np.linspace(0, 5, 100))
     assert values.contains(values.params + 0.01 * values.bse * (-1) ** np.arange(100))
 
 
 def tuned(y, X, **options):
-    """The default fit, and its bandwidths in standard deviations."""
+    """The fit of one kernel, and its bandwidths in standard deviations."""
     res = cs.KernelModel(y, X).fit(**options)
     return res, res.bandwidth / X.std(axis=0)
 
@@ -176,7 +176,7 @@ def noise_and_a_line(seed, slope=0.0):
     return slope * X[:, 0] + rng.normal(size=60), X
 
 
-def test_a_prior_keeps_faint_slopes_and_bends_possible():
+def test_a_prior_keeps_weak_slopes_and_bends_possible():
     y, X = noise_and_a_line(0, slope=1.0)
     assert tuned(y, X)[1] == pytest.approx(Reml(y, X).best_width(), rel=0.1)
     ridge_agrees(y, X)
@@ -203,8 +203,8 @@ def identity(value, *_):
     return value
 
 
-def uncorrected(function, found, ridge, leverages):
-    return found.first, found.first**2, None
+def uncorrected(function, solution, ridge, leverages):
+    return solution.score, solution.score**2, None
 
 
 # Each correction's test with its arguments, and what takes the correction out of confsets_delta.
@@ -212,13 +212,13 @@ REMOVALS = [
     (
         test_scores_are_divided_by_one_minus_their_leverage,
         (),
-        "covariance.residuals.corrected",
+        "covariance.residuals.hc3_scores",
         uncorrected,
     ),
     (
         test_an_isolated_row_borrows_variance_from_its_neighbours,
         (),
-        "covariance.residuals.ISOLATED",
+        "covariance.residuals.HIGH_LEVERAGE",
         1.0,
     ),
     (
@@ -237,7 +237,7 @@ REMOVALS = [
     (
         test_the_kernel_that_the_features_do_not_span_counts_far_from_the_data,
         (),
-        "covariance.bias.with_unseen",
+        "covariance.bias.add_unspanned",
         lambda root, _: (root, 0.0, np.zeros(len(root))),
     ),
     (
@@ -249,20 +249,20 @@ REMOVALS = [
     (
         test_an_average_slope_is_divided_by_its_shrinkage_factor,
         (),
-        "covariance.shrinkage.MOST_LOST",
+        "covariance.shrinkage.MAX_SHRINKAGE",
         0,
     ),
     (
-        test_an_average_slope_counts_the_fitted_functions_own_bias,
+        test_an_average_slope_counts_the_plug_in_bias,
         (),
-        "covariance.shrinkage.own_bias",
+        "covariance.shrinkage.plug_in_bias",
         lambda f, ridge, influence: np.zeros(len(influence)),
     ),
     *(
         (
             test_intervals_use_satterthwaites_degrees_of_freedom,
             (groups,),
-            "covariance.freedom.Satterthwaite.each",
+            "covariance.satterthwaite.Satterthwaite.each",
             lambda _: np.inf,
         )
         for groups in (None, GROUPS)
@@ -271,7 +271,7 @@ REMOVALS = [
         (
             test_ellipsoids_use_hotellings_quantile,
             (groups,),
-            "covariance.freedom.Satterthwaite.joint",
+            "covariance.satterthwaite.Satterthwaite.joint",
             lambda _: np.inf,
         )
         for groups in (None, GROUPS)
@@ -279,14 +279,14 @@ REMOVALS = [
     (
         test_degrees_of_freedom_follow_the_losss_curvature,
         ("logcosh",),
-        "covariance.freedom.curvature_noise",
+        "covariance.satterthwaite.curvature_kappa",
         lambda *_: 1.0,
     ),
     (
         test_degrees_of_freedom_follow_the_losss_curvature,
         ("poisson",),
-        "covariance.freedom.score_variances",
-        lambda function, found: (np.full(90, np.mean(found.first**2)), np.ones(90)),
+        "covariance.satterthwaite.score_variances",
+        lambda function, solution: (np.full(90, np.mean(solution.score**2)), np.ones(90)),
     ),
     (
         test_a_probabilitys_interval_is_formed_before_the_link,
@@ -295,7 +295,7 @@ REMOVALS = [
         lambda *_: None,
     ),
     (
-        test_a_fine_grids_ellipsoid_ignores_the_priors_faintest_wiggles,
+        test_a_fine_grids_ellipsoid_ignores_the_priors_finest_detail,
         (),
         "covariance.sandwich.PRIOR_RESOLUTION",
         1e-10,
@@ -303,26 +303,26 @@ REMOVALS = [
     (
         test_undersmoothing_keeps_a_fifth_of_the_ridge,
         (),
-        "smoothing.caution.ridge_share",
+        "smoothing.undersmoothing.share_for_inputs",
         lambda _: 1,
     ),
     (
         test_undersmoothing_gives_a_bent_fit_more_degrees_of_freedom,
         (),
-        "smoothing.caution.relaxed",
+        "smoothing.undersmoothing.share_for_extra_edf",
         lambda *_: 1.0,
     ),
     (
-        test_a_prior_keeps_faint_slopes_and_bends_possible,
+        test_a_prior_keeps_weak_slopes_and_bends_possible,
         (),
-        "smoothing.caution.floors",
+        "smoothing.priors.weak_effects",
         lambda widths: (0, 0 * widths),
     ),
-    (test_a_prior_keeps_pure_noise_from_a_narrow_kernel, (), "smoothing.caution.NARROW_COST", 0),
+    (test_a_prior_keeps_pure_noise_from_a_narrow_kernel, (), "smoothing.priors.NARROW_COST", 0),
     (
         test_tuning_allows_for_clusters_random_intercepts,
         (),
-        "smoothing.evidence.Evidence.correlate",
+        "smoothing.reml.KernelREML.set_variance_ratio",
         identity,
     ),
 ]

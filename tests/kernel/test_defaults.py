@@ -31,7 +31,7 @@ def test_intervals_bands_and_ellipsoids_cover_the_true_function(kind):
     assert 0.925 < rates["pointwise"] < 0.985 and rates.min() > 0.89
 
 
-def test_clusters_widen_the_intervals_and_calm_the_tuning():
+def test_clusters_widen_the_intervals_and_smooth_the_fit():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(30), 20)
     x = rng.normal(size=30)[groups] + 0.03 * rng.normal(size=600)
@@ -69,7 +69,7 @@ def test_every_loss_finds_its_own_target(name):
     assert covers(band, truth).all() and np.diff(band).max() < 0.6
 
 
-def test_an_idle_input_gets_a_straight_line_and_an_honest_error():
+def test_an_irrelevant_input_gets_a_straight_line_and_a_valid_error():
     y, X = wavy_data(300, 4)
     res = cs.KernelModel(y, X).fit()
     assert res.terms.edf[["x2", "x3", "x4"]].max() < 3 < 5 < res.terms.edf["x1"]
@@ -158,7 +158,7 @@ def test_a_line_with_no_intercept_goes_through_the_origin():
     assert "closest function" in res.summary().notes[0]
 
 
-def test_a_faint_slope_is_not_shrunk_out_of_its_interval():
+def test_a_weak_slope_is_not_shrunk_out_of_its_interval():
     def trial(rng):
         X = rng.normal(size=(200, 5))
         res = cs.KernelModel(np.sin(1.5 * X[:, 0]) + 0.16 * X[:, 1] + rng.normal(size=200), X).fit()

@@ -63,7 +63,7 @@ def test_transform_is_the_delta_method(curve):
     assert ratio.bse["ratio"] == pytest.approx(np.sqrt(gradient @ values.cov_params() @ gradient))
 
 
-def test_inverse_ends_where_the_pointwise_interval_lets_go(curve):
+def test_inverse_ends_where_the_pointwise_interval_excludes_the_value(curve):
     found = curve.inverse(0.5)
     assert len(found.pieces) == 2 and found.contains(np.pi / 6) and found.contains(5 * np.pi / 6)
     np.testing.assert_allclose(curve.predict(found.crossings), 0.5)

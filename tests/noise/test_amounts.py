@@ -56,7 +56,7 @@ def test_the_shape_is_estimated(response, family, label, truth, options):
 
 
 @pytest.mark.parametrize("kind", ["poisson", "trials"])
-def test_overdispersed_counts_are_not_chased(kind):
+def test_overdispersed_counts_are_not_taken_for_signal(kind):
     def trial(rng):
         x = rng.random(150)
         if kind == "poisson":

@@ -1,4 +1,4 @@
-"""Kinks and jumps: found where they are, and nowhere else, with the doubt in the intervals."""
+"""Kinks and jumps: found where they are and nowhere else, and allowed for in the intervals."""
 
 import re
 
@@ -26,7 +26,7 @@ def test_the_posterior_is_that_of_each_models_marginal_likelihood():
     line, curve = np.vander(t, 2), np.cos(np.pi * np.outer(t, [1, 2, 3, 4])) / [1, 4, 9, 16]
     shapes = np.c_[np.maximum(t[:, None] - places, 0), t[:, None] > places]
     bins = break_rows.Bins(places, places, places, np.ones(30), z, line, curve, shapes)
-    scale = break_posterior.Scale(30, 30, np.repeat([12, 1], 3), linked=False)
+    scale = break_posterior.SizePrior(30, 30, np.repeat([12, 1], 3), linked=False)
     found = break_posterior.Posterior.of(bins, line, np.full(6, 1 / 6), scale)
 
     free = linalg.null_space(line.T).T

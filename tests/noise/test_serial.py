@@ -12,7 +12,7 @@ from statsmodels.tsa.arima.model import ARIMA
 
 import confsets as cs
 from confsets_delta.noise import timeline
-from confsets_delta.noise.serial import Serial
+from confsets_delta.noise.serial import SerialNoise
 from samples import covers, table
 
 FIT = cs.KernelModel.from_formula
@@ -75,13 +75,13 @@ def test_innovations_whiten_the_stated_covariance(nugget):
     gaps, uneven = np.r_[np.inf, rng.integers(1, 4, 11)], rng.uniform(0.5, 2, 12)
     gaps[7] = np.inf
     line = timeline.Timeline("t", np.arange(12), gaps, 1.0, tied=False)
-    serial = Serial(line, uneven, 0.7, nugget, shared=1.5)
+    serial = SerialNoise(line, uneven, 0.7, nugget, shared=1.5)
     times, scales = np.cumsum(np.minimum(gaps, 1e3)), uneven ** (0.7 / 2)
     lasting = np.outer(scales, scales) * 0.7 ** abs(times[:, None] - times)
     covariance = 1.5 * ((1 - nugget) * lasting + nugget * np.eye(12))
     whiten = serial.innovations(np.eye(12))
     np.testing.assert_allclose(whiten @ covariance @ whiten.T, np.diag(serial.variances), atol=1e-9)
-    np.testing.assert_allclose(serial.felt(whiten.T.copy()), np.eye(12), atol=1e-9)
+    np.testing.assert_allclose(serial.innovation_weights(whiten.T.copy()), np.eye(12), atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", ["drift under white noise", "counts", "jump"])
@@ -152,7 +152,7 @@ def test_the_rows_order_and_missing_times_do_not_matter():
 def test_a_long_series_is_taken_in_batches(monkeypatch):
     model = FIT("y ~ t", series(4000))
     whole = model.fit().get_prediction(AT).se_mean
-    monkeypatch.setattr(timeline, "MOST_TIMES", 500)
+    monkeypatch.setattr(timeline, "MAX_TIMES", 500)
     assert np.mean(model.fit().get_prediction(AT).se_mean / whole) == pytest.approx(1, abs=0.12)
 
 

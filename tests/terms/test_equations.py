@@ -1,4 +1,4 @@
-"""A sum of terms against its equations in docs/mathematics.md, and its short cuts against it."""
+"""A sum of terms against its equations in docs/methods/kernel.md, and its short cuts against it."""
 
 import pickle
 import tracemalloc
@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg, optimize
+from scipy import linalg, optimize, stats
 
 import confsets as cs
 from confsets_delta.terms import blocks, rows
@@ -58,6 +58,51 @@ def test_the_fit_and_its_covariance_are_those_of_reml_with_n_by_n_matrices():
     assert res.terms.sd["re(unit)"] == pytest.approx(np.sqrt(noise * ratios[2]), rel=0.02)
 
 
+def test_the_default_interval_is_that_of_the_manual():
+    """From the features and the ridges on, with skewed noise so that every step counts."""
+    rng = np.random.default_rng(0)
+    n = 300
+    x, z = rng.random((2, n))
+    y = np.sin(6 * x) + z**2 + 0.3 * rng.exponential(size=n)
+    res = FIT("y ~ s(x) + s(z)", {"x": x, "z": z, "y": y}).fit()
+    new = {"x": [0.02, 0.3, 0.8], "z": [0.5, 0.1, 0.95]}
+    f = res.fitted_function
+    features, derivative = f.features(f.sample.X), f.features(f.encode(new))
+    ridges = 2 * n * res.penalty * f.rows.penalty
+    noise = 2 * n * res.penalty * f.prior
+    pairs = zip(f.rows.blocks, f.rows.spans, strict=True)
+    curves = [span for block, span in pairs if isinstance(block, blocks.Smooth)]
+
+    hessian = 2 * features.T @ features + np.diag(ridges)
+    coef = np.linalg.solve(hessian, 2 * features.T @ y)
+    influence = np.linalg.solve(hessian, derivative.T).T
+    loadings = influence @ features.T
+    leverages = 2 * (features * np.linalg.solve(hessian, features.T).T).sum(axis=1)
+    score = 2 * (features @ coef - y)
+    hc2 = score / np.sqrt(1 - leverages)
+    sampling = loadings**2 @ hc2**2 - (loadings @ hc2) ** 2 / n
+    prior = sum(0.35 * noise * influence[:, j] ** 2 @ ridges[j] for j in curves)
+    prior += f.prior * f.unseen(f.encode(new), f.encode(new)).diagonal()
+    plug_in = sum((1.5 * influence[:, j] @ (ridges * coef)[j]) ** 2 for j in curves)
+    error = np.sqrt(sampling + prior + plug_in)
+
+    parts = np.mean(score**2) * loadings**2
+    total = parts.sum(axis=1) + prior
+    dof = total**2 / (parts**2 @ (1 / (1 - leverages)))
+    skewness = np.mean(-(hc2**3)) / np.mean(hc2**2) ** 1.5
+    skewness *= 1 - 54 / (n * skewness**2)
+    skewness *= np.mean(score**2) ** 1.5 * (loadings**3).sum(axis=1) / total**1.5
+    q = stats.t.ppf(0.975, dof)
+    below, above = (q * np.maximum(1 + 3 / 8 * g * q, 0.85) for g in (-skewness, skewness))
+    assert (above > 1.1 * below).all()
+
+    values = res.conf_set("values", at=new)
+    np.testing.assert_allclose(values.bse, error, rtol=1e-5)
+    np.testing.assert_allclose(values.df, dof, rtol=1e-5)
+    bounds = (derivative @ coef)[:, None] + np.c_[-below, above] * error[:, None]
+    np.testing.assert_allclose(res.get_prediction(new).conf_int(), bounds, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("formula", "groups", "kind"),
     [
@@ -68,13 +113,13 @@ def test_the_fit_and_its_covariance_are_those_of_reml_with_n_by_n_matrices():
 )
 def test_short_cuts_for_many_rows_agree_with_matrix_products(formula, groups, kind, monkeypatch):
     data = panel(30, 200 if kind is Gridded else 90).assign(year=lambda d: d.year % 28)
-    monkeypatch.setattr("confsets_delta.terms.gridded.ROWS_A_NODE", 1)
+    monkeypatch.setattr("confsets_delta.terms.gridded.ROWS_PER_NODE", 1)
     fits = []
     for compiled, many, expected in [(0, 0, kind), (np.inf, np.inf, Multiplied)]:
         monkeypatch.setattr(rows, "COMPILED_ROWS", compiled)
         monkeypatch.setattr(blocks, "MANY_ROWS", many)
         res = FIT(formula, data).fit(groups=groups)
-        assert type(res.fitted_function.rows.forget().products) is expected
+        assert type(res.fitted_function.rows.without_cache().products) is expected
         fits.append(
             [res.params, res.bse, *res.get_prediction(data[:50]).summary_frame().T.values[:2]]
         )
