@@ -17,20 +17,21 @@ def true_gradient(point):
 
 
 def paper(n, rng):
+    """Hable's simulation settings, but against the true function."""
     X = hable_inputs(rng, n, 1)
     res = cs.KernelModel(hable(X) + rng.normal(size=n), X).fit()
     sets = {"value at 3": SEVEN[4:5], "four values": SEVEN[::2], "seven values": SEVEN}
-    found = {k: res.conf_set("values", at=at).contains(hable(at)) for k, at in sets.items()}
-    found["slope at 3"] = res.conf_set("gradient", at=[3.0]).contains(true_gradient([3.0]))
+    covered = {k: res.conf_set("values", at=at).contains(hable(at)) for k, at in sets.items()}
+    covered["slope at 3"] = res.conf_set("gradient", at=[3.0]).contains(true_gradient([3.0]))
     X = hable_inputs(rng, n, 2)
     res = cs.KernelModel(hable(X) + rng.normal(size=n), X).fit()
     point = np.array([3.0, 0.0])
-    found["2-D gradient"] = res.conf_set("gradient", at=[point]).contains(true_gradient(point))
-    return found
+    covered["2-D gradient"] = res.conf_set("gradient", at=[point]).contains(true_gradient(point))
+    return covered
 
 
 def slopes(n, d, binary, rng):
-    """Correlated normal inputs: a wavy, a bent, a faint and an interacting one; the rest idle."""
+    """Correlated normal inputs: a wavy, a bent, a weak and an interacting one; the rest idle."""
 
     def mean(X):
         f = np.sin(1.5 * X[:, 0]) + 0.5 * X[:, 1] + 0.3 * X[:, 1] ** 2 + 0.1 * X[:, 2]
@@ -38,9 +39,9 @@ def slopes(n, d, binary, rng):
         return special.expit(f) if binary else f
 
     def inputs(rng, count):
-        return np.sqrt(0.8) * rng.normal(size=(count, d)) + np.sqrt(0.2) * rng.normal(
-            size=(count, 1)
-        )
+        own = rng.normal(size=(count, d))
+        shared = rng.normal(size=(count, 1))
+        return np.sqrt(0.8) * own + np.sqrt(0.2) * shared
 
     population = inputs(np.random.default_rng(0), 100_000)[:, :4]
     truth = [np.mean(mean(population + s) - mean(population - s)) / 2e-5 for s in 1e-5 * np.eye(4)]
@@ -53,6 +54,7 @@ def slopes(n, d, binary, rng):
 
 
 def clusters(uneven, rng):
+    """Thirty clusters, within which the input and the noise each have a correlation of a half."""
     sizes = rng.integers(3, 40, 30) if uneven else np.full(30, 20)
     groups = np.repeat(np.arange(30), sizes)
 
@@ -88,11 +90,12 @@ def losses(name, n, d, rng):
 
 
 def skewed(n, rng):
+    """y = log x + noise, for a log-normal x."""
     x, at = rng.lognormal(0, 1.5, n), np.exp(1.5 * special.ndtri([0.05, 0.15, 0.3, 0.5, 0.9]))
     res = cs.KernelModel(np.log(x) + rng.normal(size=n), x).fit()
     inside = covers(res.get_prediction(at).conf_int(), np.log(at))
-    found = dict(zip(["5%", "15%", "30%", "50%", "90%"], inside, strict=True))
-    return found | {"average slope": res.contains([np.exp(1.5**2 / 2)])}
+    covered = dict(zip(["5%", "15%", "30%", "50%", "90%"], inside, strict=True))
+    return covered | {"average slope": res.contains([np.exp(1.5**2 / 2)])}
 
 
 if __name__ == "__main__":

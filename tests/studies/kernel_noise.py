@@ -37,37 +37,39 @@ def informative(rng, binary, clustered, n=600):
 
 def weighted_run(binary, clustered, seed, run):
     data = informative(np.random.default_rng([seed, run]), binary, clustered)
-    link, found = special.expit if binary else np.asarray, {}
+    link = special.expit if binary else np.asarray
+    coverage = {}
     x, z = np.random.default_rng(0).random(10**5), special.ndtri((np.arange(10**5) + 0.5) / 10**5)
     slope = np.mean(link(np.sin(4 * x) + 0.5 * z + 1e-4) - link(np.sin(4 * x) + 0.5 * z)) / 2e-4
     for label, weights in {"": "w", "unweighted ": None}.items():
         model = cs.KernelModel.from_formula("y ~ x + z", data, prob_weights=weights)
         res = model.fit(groups="unit" if clustered else None, rng=run)
         fitted, truth = res.get_prediction({"x": AT, "z": 0 * AT}), link(np.sin(4 * AT))
-        found[f"{label}values"] = covers(fitted.conf_int(), truth).mean()
+        coverage[f"{label}values"] = covers(fitted.conf_int(), truth).mean()
         if weights:
-            found["band"] = covers(fitted.conf_int(simultaneous=True), truth).all()
-            found["average slope"] = covers(res.conf_int().loc[["z"]], slope)[0]
-    return found
+            coverage["band"] = covers(fitted.conf_int(simultaneous=True), truth).all()
+            coverage["average slope"] = covers(res.conf_int().loc[["z"]], slope)[0]
+    return coverage
 
 
 def over_survey(binary, clustered, seed):
     """The largest relative gap in the coefficients, and the ratio of their errors."""
     data = informative(np.random.default_rng(seed), binary, clustered)
     with tempfile.TemporaryDirectory() as folder:
-        data.to_csv(path := Path(folder, "data.csv"), index=False)
+        path = Path(folder, "data.csv")
+        data.to_csv(path, index=False)
         Path(folder, "run.R").write_text(SURVEY)
         design = ["~unit" if clustered else "~1", "quasibinomial" if binary else "gaussian"]
         output = subprocess.check_output(["Rscript", Path(folder, "run.R"), path, *design])
     coef, errors = np.array(output.split(), dtype=float).reshape(2, -1)
     model = cs.KernelModel.from_formula("y ~ x + z", data, kernel="linear", prob_weights="w")
-    found = {}
+    row = {}
     for cov_type in ("robust", "plugin"):
         res = model.fit(cov_type=cov_type, groups="unit" if clustered else None)
         slopes = res.conf_set("gradient", at=data[:1], which="linear")
-        found["estimate gap"] = np.abs(slopes.params.to_numpy() / coef - 1).max()
-        found[f"{cov_type} error over survey's"] = (slopes.bse.to_numpy() / errors).mean()
-    return found
+        row["estimate gap"] = np.abs(slopes.params.to_numpy() / coef - 1).max()
+        row[f"{cov_type} error over survey's"] = (slopes.bse.to_numpy() / errors).mean()
+    return row
 
 
 def weights(args):
@@ -80,24 +82,26 @@ def weights(args):
 
 def observed(problem, runs):
     """How often new responses at the problem's own inputs are covered, in each third of x1."""
-    third, found = problem.X[:, 0].argsort().argsort() * 3 // len(problem.X), []
+    ranks = problem.X[:, 0].argsort().argsort()
+    third = ranks * 3 // len(problem.X)
+    coverage = []
     for run in range(runs):
         frame = problem.fit(run).get_prediction(problem.table(problem.X))
         bounds = frame.summary_frame(observation=True)[["obs_ci_lower", "obs_ci_upper"]]
         fresh = [covers(bounds, problem.response((run, new))) for new in range(5)]
-        found.append(np.bincount(third, np.mean(fresh, axis=0)) / np.bincount(third))
-    return 100 * np.mean(found, axis=0)
+        coverage.append(np.bincount(third, np.mean(fresh, axis=0)) / np.bincount(third))
+    return 100 * np.mean(coverage, axis=0)
 
 
 def observations(args):
     for noise in [noise for noise, family in NOISES.items() if family != "logistic"]:
         problems = [Problem(noise, args.seed, number) for number in range(24)]
-        found = np.array(
+        coverage = np.array(
             Parallel(args.jobs)(delayed(observed)(p, args.reps // 50) for p in problems)
         )
-        large = found[[problem.shape[0] >= 200 for problem in problems]]
+        large = coverage[[problem.shape[0] >= 200 for problem in problems]]
         row = {"noise": noise} | dict(
-            zip(["low", "middle", "high"], found.mean(axis=0), strict=True)
+            zip(["low", "middle", "high"], coverage.mean(axis=0), strict=True)
         )
         within = 100 * np.mean((large >= 93) & (large <= 97))
         yield row | {

@@ -17,7 +17,8 @@ COVERS = 93
 
 def ours(problem, reps, **fit_options):
     """Each run's bounds, and how often the band holds and a break is reported."""
-    truth, bounds, bands, broken = problem.mean(problem.at), [], [], []
+    truth = problem.mean(problem.at)
+    bounds, bands, broken = [], [], []
     for run in range(reps):
         res = problem.fit(run, **fit_options)
         fitted = res.get_prediction(problem.table(problem.at))
@@ -42,16 +43,16 @@ def length_ratio(bounds, peer):
     return np.exp(ratios[np.isfinite(ratios)].mean())
 
 
-def judged(problem, reps, peers):
+def problem_row(problem, reps, peers):
     bounds, band, broken = ours(problem, reps)
     own = rates(bounds, problem)
     row = {"kind": problem.noise, "n": problem.shape[0], "d": problem.shape[1]}
     row |= {"mean": own.mean(), "worst": own.min(), "band": band, "breaks": broken}
     row["length"] = np.diff(bounds[:, ::4]).mean()
     for name, peer in peers.items():
-        row[f"{name} mean"], row[f"{name} worst"] = (
-            f(rates(peer, problem)) for f in (np.mean, min)
-        )
+        peer_rates = rates(peer, problem)
+        row[f"{name} mean"] = peer_rates.mean()
+        row[f"{name} worst"] = peer_rates.min()
         row[f"{name} ratio"] = length_ratio(bounds, peer)
     return row
 
@@ -59,19 +60,19 @@ def judged(problem, reps, peers):
 def table(groups, args, peer_runs, adaptive_runs):
     """A row for each problem. R is started once for each group."""
     parallel = Parallel(args.jobs)
-    plain = parallel(delayed(mgcv.intervals)(group, peer_runs) for group in groups)
-    pairs = zip(chain(*groups), np.concatenate(plain), strict=True)
+    standard = parallel(delayed(mgcv.intervals)(group, peer_runs) for group in groups)
+    pairs = zip(chain(*groups), np.concatenate(standard), strict=True)
     peers = {problem: {"mgcv": bounds} for problem, bounds in pairs}
     if adaptive_runs:
         few = [[problem for problem in group if problem.shape[1] == 1] for group in groups]
         few = [group for group in few if group]
-        found = parallel(delayed(mgcv.intervals)(group, adaptive_runs, True) for group in few)
-        for problem, bounds in zip(chain(*few), np.concatenate(found), strict=True):
+        results = parallel(delayed(mgcv.intervals)(group, adaptive_runs, True) for group in few)
+        for problem, bounds in zip(chain(*few), np.concatenate(results), strict=True):
             peers[problem]["adaptive"] = bounds
-    return pd.DataFrame(parallel(delayed(judged)(p, args.reps, peers[p]) for p in peers))
+    return pd.DataFrame(parallel(delayed(problem_row)(p, args.reps, peers[p]) for p in peers))
 
 
-def geometric(values):
+def geometric_mean(values):
     return float(np.exp(np.log(values).mean()))
 
 
@@ -81,7 +82,7 @@ def smooth_row(label, rows):
     row["least mean"] = rows["mean"].min()
     for peer in [name for name in ("mgcv", "adaptive") if f"{name} mean" in rows]:
         row[peer] = rows[f"{peer} mean"].mean()
-        row[f"length over {peer}"] = geometric(
+        row[f"length over {peer}"] = geometric_mean(
             rows[f"{peer} ratio"][rows[f"{peer} mean"] >= COVERS]
         )
     return row
@@ -89,13 +90,13 @@ def smooth_row(label, rows):
 
 def smooth(args, count=24, kinds=NOISES, adaptive=ADAPTIVE_RUNS):
     groups = [[Problem(noise, args.seed, number) for number in range(count)] for noise in kinds]
-    found = table(groups, args, PEER_RUNS, adaptive)
-    sizes = pd.cut(found.n, [0, 100, 1000, 5000], labels=["to 100", "to 1,000", "to 5,000"])
-    rows = [smooth_row(kind, part) for kind, part in found.groupby("kind", sort=False)]
-    rows += [smooth_row(f"d = {d}", part) for d, part in found.groupby("d")]
-    rows += [smooth_row(f"n {n}", part) for n, part in found.groupby(sizes, observed=True)]
-    show([*rows, smooth_row("all", found)])
-    return found
+    results = table(groups, args, PEER_RUNS, adaptive)
+    sizes = pd.cut(results.n, [0, 100, 1000, 5000], labels=["to 100", "to 1,000", "to 5,000"])
+    rows = [smooth_row(kind, part) for kind, part in results.groupby("kind", sort=False)]
+    rows += [smooth_row(f"d = {d}", part) for d, part in results.groupby("d")]
+    rows += [smooth_row(f"n {n}", part) for n, part in results.groupby(sizes, observed=True)]
+    show([*rows, smooth_row("all", results)])
+    return results
 
 
 def breaks(args, count=6, peer_runs=40, adaptive=25):
@@ -103,25 +104,25 @@ def breaks(args, count=6, peer_runs=40, adaptive=25):
     groups += [
         [Broken(kind, args.seed, number) for number in range(count)] for kind in Broken.KINDS
     ]
-    found = table(groups, args, peer_runs, adaptive)
+    results = table(groups, args, peer_runs, adaptive)
     kept = ["mean", "worst", "band", "breaks", "length"]
     kept += ["mgcv worst", "adaptive worst", "mgcv ratio", "adaptive ratio"]
-    means = found.groupby("kind", sort=False)[[name for name in kept if name in found]].mean()
+    means = results.groupby("kind", sort=False)[[name for name in kept if name in results]].mean()
     show(means.reset_index().to_dict("records"))
-    return found
+    return results
 
 
 def serial_row(problem, reps, peer):
     bounds, band, _ = ours(problem, reps)
-    blind = ours(problem, reps if not problem.correlation else PEER_RUNS, time=False)[0]
+    ignoring_time = ours(problem, reps if not problem.correlation else PEER_RUNS, time=False)[0]
     return {
         "correlation": problem.correlation,
         "n": min(problem.shape[0], 300),
         "mean": rates(bounds, problem).mean(),
         "band": band,
         "mgcv": rates(peer, problem).mean(),
-        "time=False": rates(blind, problem).mean(),
-        "length over that": length_ratio(bounds, blind),
+        "time=False": rates(ignoring_time, problem).mean(),
+        "length over that": length_ratio(bounds, ignoring_time),
     }
 
 
@@ -133,9 +134,9 @@ def serial(args, count=15):
     parallel = Parallel(args.jobs)
     peers = np.concatenate(parallel(delayed(mgcv.intervals)(group, 4) for group in groups))
     pairs = zip(chain(*groups), peers, strict=True)
-    found = pd.DataFrame(parallel(delayed(serial_row)(p, args.reps, peer) for p, peer in pairs))
-    show(found.groupby(["correlation", "n"]).mean().reset_index().to_dict("records"))
-    return found
+    results = pd.DataFrame(parallel(delayed(serial_row)(p, args.reps, peer) for p, peer in pairs))
+    show(results.groupby(["correlation", "n"]).mean().reset_index().to_dict("records"))
+    return results
 
 
 if __name__ == "__main__":

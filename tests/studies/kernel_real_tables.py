@@ -13,7 +13,7 @@ from shared import options, show
 
 import confsets as cs
 
-ROWS, MOST_INPUTS, MOST_LEVELS = (40, 3000), 5, 12
+ROWS, MAX_INPUTS, MAX_LEVELS = (40, 3000), 5, 12
 
 
 def candidates(seed):
@@ -39,32 +39,34 @@ def table(name):
     data = data.replace(r"^\s*$", np.nan, regex=True)
     data = data.loc[:, data.isna().mean() < 0.2]
     numeric = [c for c in data if data[c].dtype.kind in "iuf" and data[c].nunique() > 2]
-    labels = [c for c in data if c not in numeric and 1 < data[c].nunique() <= MOST_LEVELS]
+    labels = [c for c in data if c not in numeric and 1 < data[c].nunique() <= MAX_LEVELS]
     responses = [c for c in numeric if data[c].nunique() > 5]
     if len(numeric) < 2 or not responses:
         return None
     y = responses[rng.integers(len(responses))]
     others = [c for c in rng.permutation(numeric + labels).tolist() if c != y]
     inputs = sorted(others, key=lambda c: c not in numeric)[:1]
-    inputs += [c for c in others if c not in inputs][: rng.integers(MOST_INPUTS)]
+    inputs += [c for c in others if c not in inputs][: rng.integers(MAX_INPUTS)]
     binary = [c for c in labels if c not in inputs and data[c].nunique() == 2][:1]
     data = data[[y, *binary, *inputs]].dropna()
     data = data.sample(min(len(data), ROWS[1]), random_state=0)
     data = data.assign(**{c: pd.factorize(data[c])[0] for c in binary})
     data = data.astype({c: "category" for c in inputs if c in labels})
-    data.columns = ["y", *["event"] * len(binary), *(f"x{j}" for j in range(len(inputs)))]
+    responses = ["y", "event"] if binary else ["y"]
+    data.columns = responses + [f"x{j}" for j in range(len(inputs))]
     return data if len(data) >= ROWS[0] and data.y.nunique() > 5 else None
 
 
 def families(data):
     y = data.y
-    found = dict.fromkeys(["squared", "logcosh", "smooth-epsilon", "median", "0.9 quantile"], y)
+    responses = dict.fromkeys(["squared", "logcosh", "smooth-epsilon", "median", "0.9 quantile"], y)
     if y.min() >= 0:
-        found["tweedie" if y.min() == 0 else "gamma"] = y
-        found |= dict.fromkeys(["poisson", "negative-binomial"] * (not (y % 1).any()), y)
+        responses["tweedie" if y.min() == 0 else "gamma"] = y
+        if not (y % 1).any():
+            responses |= dict.fromkeys(["poisson", "negative-binomial"], y)
     if "event" in data and data.event.value_counts().min() >= 8:
-        found |= dict.fromkeys(["logistic", "smooth-hinge"], data.event)
-    return found
+        responses |= dict.fromkeys(["logistic", "smooth-hinge"], data.event)
+    return responses
 
 
 def error_ratio(name, train, test, predicted):
@@ -88,8 +90,9 @@ def split(data):
     return X, held
 
 
-def judged(name, data):
-    (X, held), found = split(data), []
+def table_rows(name, data):
+    X, held = split(data)
+    rows = []
     for family, y in families(data).items():
         level = {"median": 0.5, "0.9 quantile": 0.9}.get(family)
         loss = cs.family("smooth-pinball", quantile=level) if level else family
@@ -110,16 +113,16 @@ def judged(name, data):
                     )
         except (cs.ConfsetsError, Warning) as error:
             row["failed"] = f"{type(error).__name__}: {error}"[:90]
-        found.append(row)
-    return found
+        rows.append(row)
+    return rows
 
 
 def tables(seed, count):
-    found = {}
+    chosen = {}
     for name in candidates(seed):
-        if len(found) < count and (data := table(name)) is not None:
-            found[name] = data
-    return found
+        if len(chosen) < count and (data := table(name)) is not None:
+            chosen[name] = data
+    return chosen
 
 
 def summary(label, rows):
@@ -138,7 +141,7 @@ def summary(label, rows):
 if __name__ == "__main__":
     args = options(__doc__, reps=200)
     chosen = {k: v for k, v in tables(args.seed, args.reps).items() if args.only in k}
-    found = Parallel(args.jobs)(delayed(judged)(*pair) for pair in chosen.items())
+    found = Parallel(args.jobs)(delayed(table_rows)(*pair) for pair in chosen.items())
     found = pd.DataFrame([row for rows in found for row in rows])
     show([*(summary(*pair) for pair in found.groupby("family")), summary("all", found)])
     show(found[found.failed.astype(bool) | found.infinite | (found.error > 2)].to_dict("records"))

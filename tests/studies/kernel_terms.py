@@ -81,13 +81,13 @@ class Truth:
     def draw(self, along=None):
         """A response. Its noise changes fivefold `along` an input, in deviation or dispersion."""
         mean, rng = self.mean(self.data), self.rng
-        spread = 1 if along is None else 5 ** (self.data[along].rank(pct=True).to_numpy() - 0.6)
+        scale = 1 if along is None else 5 ** (self.data[along].rank(pct=True).to_numpy() - 0.6)
         if self.model.family == "logistic":
             return 1.0 * (rng.random(len(mean)) < mean)
         if self.model.family == "poisson":
-            shape = None if along is None else mean / spread
+            shape = None if along is None else mean / scale
             return 1.0 * rng.poisson(mean if along is None else mean * rng.gamma(shape) / shape)
-        return mean + spread * rng.normal(size=len(mean))
+        return mean + scale * rng.normal(size=len(mean))
 
     def slope(self, name):
         data, step = self.data, 1e-6 * self.data[name].std()
@@ -154,7 +154,9 @@ def true_values(truth):
 
 def coverage(model, args):
     """Even noise in the runs that mgcv shares and in half of the rest; else changing noise."""
-    (rows, grid, kinds), data, found = targets(model), model.data(), []
+    rows, grid, kinds = targets(model)
+    data = model.data()
+    frames = []
     truths = [Truth(model, args.seed, run) for run in range(max(args.reps, PEER_RUNS))]
     changing = [run >= PEER_RUNS and run % 2 for run in range(len(truths))]
     responses = [
@@ -167,20 +169,22 @@ def coverage(model, args):
     )
     for run, (truth, y) in enumerate(zip(truths, responses, strict=True)):
         fits = {"terms": ("terms", False), "automatic": ("automatic", False)}
-        fits |= {"clustered": ("terms", True)} if model.unit else {}
+        if model.unit:
+            fits["clustered"] = ("terms", True)
         bounds = {k: our_intervals(model, data.assign(y=y), *how) for k, how in fits.items()}
-        bounds |= {"mgcv": peer[run]} if run < PEER_RUNS else {}
+        if run < PEER_RUNS:
+            bounds["mgcv"] = peer[run]
         values = true_values(truth)
         for fit, ends in bounds.items():
             ratio = np.diff(ends)[:, 0] / np.diff(peer[run])[:, 0] if run < PEER_RUNS else np.nan
-            found.append(
+            frames.append(
                 pd.DataFrame(
                     {"kind": kinds, "covers": 100.0 * covers(ends, values), "ratio": ratio}
                 ).assign(
                     fit=fit, table=model.table, changing=bool(changing[run]), panel=bool(model.unit)
                 )
             )
-    return pd.concat(found)
+    return pd.concat(frames)
 
 
 def report_coverage(found):
@@ -214,12 +218,12 @@ def held_out(model, args):
     folds = np.random.default_rng(args.seed).permutation(len(data)) % FOLDS
     for name in model.factors + model.grouping:  # every level stays in every training set
         folds[~data[name].duplicated()] = -1
-    found = {"mgcv": mgcv.run(HELD_OUT, model, data, [folds])}
-    found |= {fit: predictions(model, data, folds, fit) for fit in ("terms", "automatic")}
+    predicted = {"mgcv": mgcv.run(HELD_OUT, model, data, [folds])}
+    predicted |= {fit: predictions(model, data, folds, fit) for fit in ("terms", "automatic")}
     if data[model.grouping].nunique().sum() <= 60:  # with more levels it takes minutes
-        found["one kernel"] = mgcv.memory.cache(one_kernel)(model, data, folds)
+        predicted["one kernel"] = mgcv.memory.cache(one_kernel)(model, data, folds)
     errors = {
-        k: deviance(model.family, data.y[folds >= 0], v[folds >= 0]) for k, v in found.items()
+        k: deviance(model.family, data.y[folds >= 0], v[folds >= 0]) for k, v in predicted.items()
     }
     best = min(errors["mgcv"], errors.get("one kernel", np.inf))
     return {"table": model.table, "terms / mgcv": errors["terms"] / errors["mgcv"]} | {
@@ -265,7 +269,8 @@ CASES = {
 
 
 def tests(model, args):
-    data, found, responses, tested = model.data(), [], [], []
+    data = model.data()
+    rows, responses, tested = [], [], []
     for case, (shape, noncentrality) in CASES.items():
         power = case.startswith("power")
         for run in range(max(args.reps // 4, 1) if power else args.reps):
@@ -283,9 +288,9 @@ def tests(model, args):
                 row["peer"] = len(responses)
                 responses.append(y)
                 tested.append(name)
-            found.append(row)
+            rows.append(row)
     pvalues = mgcv.run(PVALUES, model, data, responses, tested=pd.DataFrame(tested))
-    return pd.DataFrame(found).assign(mgcv=lambda t: t.peer.map(pd.Series(pvalues)))
+    return pd.DataFrame(rows).assign(mgcv=lambda t: t.peer.map(pd.Series(pvalues)))
 
 
 def report_tests(found):

@@ -53,15 +53,15 @@ def curve(rng):
 
 def design(rng, alone):
     """An input's quantile function, scaled to put its middle 96% between 0 and 1; and its name."""
-    laws = {
+    distributions = {
         "uniform": stats.uniform(),
         "normal": stats.norm(),
         "skewed": stats.lognorm(rng.uniform(0.4, 0.9)),
         "rounded": stats.beta(2, 3),
     } | ({"even": stats.uniform()} if alone else {})
-    name = list(laws)[rng.integers(len(laws))]
-    low, high = laws[name].ppf([0.02, 0.98])
-    return (lambda p: (laws[name].ppf(p) - low) / (high - low)), name
+    name = list(distributions)[rng.integers(len(distributions))]
+    low, high = distributions[name].ppf([0.02, 0.98])
+    return (lambda p: (distributions[name].ppf(p) - low) / (high - low)), name
 
 
 @dataclass(frozen=True)
@@ -106,10 +106,18 @@ class Problem:
                 rows[:, j] = np.round(40 * rows[:, j]) / 40
         return rows, at
 
-    X = property(lambda self: self._inputs[0])
-    # A band is over all of these points, and pointwise coverage at every fourth.
-    at = property(lambda self: self._inputs[1])
-    interacts = property(lambda self: self.shape[1] > 1 and self.number % 3 == 0)
+    @property
+    def X(self):
+        return self._inputs[0]
+
+    @property
+    def at(self):
+        """A band is over all of these points, and pointwise coverage at every fourth."""
+        return self._inputs[1]
+
+    @property
+    def interacts(self):
+        return self.shape[1] > 1 and self.number % 3 == 0
 
     @cached_property
     def function(self):
@@ -150,10 +158,15 @@ class Problem:
     def respond(self, X, rng):
         mean, shape, n = self.mean(X), self._settings[2], len(X)
         if self.noise == "skewed":
-            law = stats.lognorm(0.5 + 0.5 * shape)
+            distribution = stats.lognorm(0.5 + 0.5 * shape)
             # In every other problem the noise grows with the mean.
             scale = np.exp(0.5 * np.tanh(self.function(X)) * (self.number % 8 < 4))
-            return mean + scale * (law.rvs(n, random_state=rng) - law.mean()) / law.std()
+            return (
+                mean
+                + scale
+                * (distribution.rvs(n, random_state=rng) - distribution.mean())
+                / distribution.std()
+            )
         if self.noise == "heavy":
             return mean + rng.standard_t(3 + 2 * shape, n) / np.sqrt(3)
         if self.noise == "changing":
@@ -201,7 +214,7 @@ class Problem:
 class Broken(Problem):
     """One uniform input, drawn afresh for each run, and a kink or a jump beside a point judged.
 
-    The `NAMED` ones are fixed. The others are a line or a gentle curve, with breaks as plain.
+    The `NAMED` ones are fixed. The others are a line or a gentle curve, with breaks as large.
     """
 
     NAMED = {  # noqa: RUF012
