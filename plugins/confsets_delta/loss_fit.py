@@ -29,7 +29,8 @@ class LossFit(KernelFit):
 
     def infer(self, functional: Functional) -> Inference:
         """Linearise the functional at the fit, and give it the covariance of `Sandwich.infer`."""
-        function, source = self.function, f"The functional {type(functional).__name__}"
+        function = self.function
+        source = f"The functional {type(functional).__name__}"
         with one_thread(self.small):
             linear = functional.linearise(function).checked(len(function.coef), source)
             inference = self.sandwich.infer(linear)

@@ -22,7 +22,8 @@ def row_shares(linear: Linearisation, sample: Sample) -> Array:
 def cluster_sums(linear: Linearisation, sample: Sample) -> Array:
     """Each cluster's part of the average's deviation from its value, shape (k, G)."""
     assert linear.row_terms is not None and sample.groups is not None
-    groups, count = sample.groups[averaged_rows(linear)], sample.groups.max() + 1
+    groups = sample.groups[averaged_rows(linear)]
+    count = sample.groups.max() + 1
     terms = linear.row_terms.T * row_shares(linear, sample)
     return np.array([np.bincount(groups, part, count) for part in terms])
 

@@ -61,7 +61,7 @@ class Posterior:
         With the unpenalised columns projected out.
     smoother : (q, k) array
         S such that SSᵀ fits the curve, at `ridge`.
-    ridge, broken_ridge : float
+    ridge, ridge_given_break : float
         The ridge at the curve's prior variance averaged over a break and none; and given a break.
     """
 

@@ -59,9 +59,9 @@ class Bins:
 
     def unwhitened(self, values: Array) -> Array:
         """(bins, k) values, in the response's units."""
-        return (values if self.noise_chol is None else self.noise_chol @ values) / self.roots[
-            :, None
-        ]
+        if self.noise_chol is not None:
+            values = self.noise_chol @ values
+        return np.asarray(values / self.roots[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,17 +75,16 @@ class Series:
 
     def covariance(self, bins: Array) -> Array:
         """The covariance of the bins' means, scaled so that white noise would give the identity."""
-        timeline, count = self.serial.timeline, bins.max() + 1
+        timeline = self.serial.timeline
+        count = bins.max() + 1
         loads = np.sqrt(self.curvature * self.all_curvature[self.kept])
         cells = timeline.place[self.kept] * count + bins
         sums: Array = np.bincount(cells, loads, len(timeline.gaps) * count).reshape(-1, count)
-        sums /= np.sqrt(
-            np.outer(timeline.sums(self.all_curvature), np.bincount(bins, self.curvature))
-        )
+        time_weights = timeline.sums(self.all_curvature)
+        sums /= np.sqrt(np.outer(time_weights, np.bincount(bins, self.curvature)))
+        within_times = np.eye(count) - sums.T @ sums
         weights = self.serial.innovation_weights(sums)
-        return np.asarray(
-            np.eye(count) - sums.T @ sums + (weights.T * self.serial.variances) @ weights
-        )
+        return np.asarray(within_times + (weights.T * self.serial.variances) @ weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +112,8 @@ class CurveRows:
     ) -> CurveRows | None:
         """`known` are the breaks that the fit has for it now. None if it has too few values."""
         assert tuning.coef is not None
-        rows, column = tuning.rows, smooth.coordinates.columns[0]
+        rows = tuning.rows
+        column = smooth.coordinates.columns[0]
         spans = dict(zip(rows.blocks, rows.spans, strict=True))
         kept, values = _regular_rows(smooth, distribution, rows.Z)
         if len(values) < MIN_VALUES or not np.ptp(tuning.response):
@@ -147,7 +147,8 @@ class CurveRows:
 
     def bins(self, levels: Array) -> Bins:
         """The rows, binned between the places at these `levels` of the prior's scale."""
-        axis, places = self.axis, _places(self.positions, levels)
+        axis = self.axis
+        places = _places(self.positions, levels)
         index = self.first_bins if levels is FIRST_LEVELS else locate(self.t, places)
         counts, totals, moments, response = (
             np.bincount(index, values, len(places) + 1)
@@ -188,7 +189,8 @@ def _regular_rows(
     smooth: Smooth, distribution: InputDistribution, Z: Columns
 ) -> tuple[slice | Array, Array]:
     """The rows that a curve applies to, but for outliers and heaps; and their distinct values."""
-    column, fence = smooth.coordinates.columns[0], distribution.fence
+    column = smooth.coordinates.columns[0]
+    fence = distribution.fence
     if not (smooth.by or len(distribution.heaps) or fence):
         return slice(None), distribution.values
     x = Z[column]

@@ -174,7 +174,8 @@ class PooledProblem:
 
     def _variance_ratio(self, optimum: REMLOptimum, within: float) -> float:
         """The mean square that an optimum leaves between the cells, over that within them."""
-        normal, cells = self.normal, len(self.sizes)
+        normal = self.normal
+        cells = len(self.sizes)
         noise = max(within / max(normal.count - cells, 1), optimum.rss * np.finfo(float).eps)
         return float(np.clip(optimum.rss - within, noise, None) / (cells * noise)) if noise else 1.0
 

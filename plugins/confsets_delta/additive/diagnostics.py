@@ -145,7 +145,8 @@ def _fixed_effects(tuning: Tuning) -> dict[int, Linear]:
 
 def _aliased(tuning: Tuning) -> list[int]:
     """The blocks with a slope, or a difference between levels, that only the jitter fixes."""
-    rows, fixed = tuning.rows, _fixed_effects(tuning)
+    rows = tuning.rows
+    fixed = _fixed_effects(tuning)
     main = [b for b, block in fixed.items() if len(block.columns) == 1]
     contrasts = np.zeros((len(main), rows.count))
     for contrast, b in zip(contrasts, main, strict=True):

@@ -44,7 +44,8 @@ def _shown(*places: Any) -> list[str]:
         return [f"{place:%Y-%m-%d %H:%M}".removesuffix(" 00:00") for place in places]
     if isinstance(places[0], pd.Timedelta):
         return [str(place.round("s")) for place in places]
-    width, size = places[-1] - places[-2], max(map(abs, places))
+    width = places[-1] - places[-2]
+    size = max(map(abs, places))
     if not 0 < width < size * FEW_DIGITS:
         return list(map(show, places))
     decimals = max(1 - math.floor(math.log10(width)), 0)

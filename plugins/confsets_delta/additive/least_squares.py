@@ -179,7 +179,8 @@ class LeastSquares:
         )
 
     def _untuned_ridges(self) -> Array:
-        rows, information = self.rows, self.gram.diagonal()
+        rows = self.rows
+        information = self.gram.diagonal()
         weak = [ridges.precisions(self.diverging.get(b, np.zeros(b.count))) for b in rows.blocks]
         ridge = ridges.untuned(information, np.concatenate(weak), self.noise, rows.intercept)
         if not self.loss.exponential_family:

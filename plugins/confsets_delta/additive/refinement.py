@@ -164,7 +164,8 @@ class Pilot:
         return KernelREML(working, spec.kernel, *spec.units, owners, rank, self.own is not None)
 
     def _background(self, mass: float) -> Array | None:
-        tuning, parts = self.tuning, []
+        tuning = self.tuning
+        parts = []
         for b, features in self.features.items():
             block, span = tuning.rows.blocks[b], tuning.rows.spans[b]
             least = 0.0 if block.penalised else SEARCH_JITTER * tuning.gram.diagonal()[span]

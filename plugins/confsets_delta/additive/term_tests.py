@@ -64,7 +64,8 @@ class TermTests:
 
     def _system_with(self, rows: TermRows, blocks: list[Block]) -> tuple[ScoreSystem, TermRows]:
         """The system of other blocks. One that is new is all but unpenalised."""
-        probe, optimum = rows.with_blocks(blocks), self.optimum
+        probe = rows.with_blocks(blocks)
+        optimum = self.optimum
         gram = probe.gram(optimum.function.weights * optimum.solution.curvature)
         probe.penalty = ridges.JITTER * np.maximum(gram.diagonal(), TINY) / optimum.ridge
         probe.prior_scale = np.ones(probe.count)
@@ -89,7 +90,8 @@ class TermTests:
         `initial` holds the block that each search for bandwidths began from. A coefficient's edf is
         1 - ρⱼ(H⁻¹)ⱼⱼ, and a random effect's standard deviation is √(σ²/ρⱼ).
         """
-        rows, solution = self.rows.without_cache(), self.optimum.solution
+        rows = self.rows.without_cache()
+        solution = self.optimum.solution
         ridge = self.optimum.ridge * rows.penalty
         coef_edf = 1 - ridge * cholesky_inverse(solution.hessian_chol).diagonal()
         block_edf = [coef_edf[span].sum() for span in rows.spans]

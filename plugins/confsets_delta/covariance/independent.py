@@ -28,7 +28,8 @@ class RowScores(Scores):
 
     def cross_covariance(self, function: LossExpansion, linear: Linearisation) -> Array:
         assert linear.row_terms is not None
-        chosen, rows = averaged_rows(linear), function.evaluator().rows
+        chosen = averaged_rows(linear)
+        rows = function.evaluator().rows
         if linear.rows is not None:
             rows = rows.at(function.sample.X[chosen])
         shares = row_shares(linear, function.sample)

@@ -83,9 +83,10 @@ class Sandwich:
             \Sigma = R^{-1} \bigl\{A (M + Q) A^\top + V_x + b b^\top\bigr\} R^{-1} + \tau^2 U
 
         Row i moves the estimate by -L′ᵢAφᵢ, so A is the `influence`. M is the estimator's meat, Q
-        is `bias.penalty_variance`, Bᵣ comes from `random_effect_parts`, Vₓ is `input_sampling`, bⱼ
-        comes from `bias.curve_biases`, and U is `linear.unseen`. R and b are `shrinkage.factors`
-        and `shrinkage.plug_in_bias`, for population averages only. If τ² = 0, Σ = AMAᵀ + Vₓ.
+        is `bias.penalty_variance` but for the random effects, Bᵣ comes from `random_effect_parts`,
+        Vₓ is `input_sampling`, bⱼ comes from `bias.curve_biases`, and U is `linear.unseen`. R and b
+        are `shrinkage.factors` and `shrinkage.plug_in_bias`, for population averages only. If τ² =
+        0, Σ = AMAᵀ + Vₓ.
 
         Σ is held as a root, to which each term adds columns.
         """
@@ -119,16 +120,14 @@ class Sandwich:
         return replace(inference, resolution=PRIOR_RESOLUTION) if self.prior else inference
 
     def _add_plug_in_bias(self, root: Array, influence: Array, linear: Linearisation) -> Array:
-        function = self.function
+        """Add the bⱼ or, in a fit with no `curves`, apply b and R to a population average."""
+        function, chol = self.function, self.hessian_chol
         if self.curves:
-            return np.hstack(
-                [root, bias.curve_biases(function, self.ridge, influence, self.curves)]
-            )
+            curve_biases = bias.curve_biases(function, self.ridge, influence, self.curves)
+            return np.hstack([root, curve_biases])
         if linear.trends is None:
             return root
-        factors = shrinkage.factors(
-            function, self.hessian_chol, self.total_curvature, linear.trends
-        )
+        factors = shrinkage.factors(function, chol, self.total_curvature, linear.trends)
         plug_in_bias = shrinkage.plug_in_bias(function, self.ridge, influence)
         return np.asarray(np.column_stack([root, plug_in_bias]) / factors[:, None])
 

@@ -66,9 +66,8 @@ def lay_out(
     left_out = _missed(kernel, factor, probes)
     if left_out > max(ERROR_BUDGET / signal, 2 * tolerance):
         rows = distinct(X)[0]
-        rows = np.r_[
-            rows[even_indices(len(rows), max(EXACT_ROWS, CANDIDATES_PER_RANK * cap))], ends.ravel()
-        ]
+        count = max(EXACT_ROWS, CANDIDATES_PER_RANK * cap)
+        rows = np.r_[rows[even_indices(len(rows), count)], ends.ravel()]
         factor = kernel.factor(X[rows], tolerance, cap)
         left_out = _missed(kernel, factor, probes)
     features = Features(kernel, factor, options.intercept)

@@ -188,11 +188,27 @@ def _read(
         gradients = gradients + rows.project(slopes * link_curvature)
         slopes *= link_slope
     for column, at_rows, gradient in zip(columns, slopes, gradients, strict=True):
-        for moved, distance in rows.across_jumps(column):
-            shifted_index = moved.values(fit.coef) + (0 if offset is None else offset)
-            at_rows = at_rows + fit.link(shifted_index) / distance
-            gradient = gradient + moved.project(shares * fit.link(shifted_index, 1) / distance)
+        at_rows, gradient = _with_jumps(fit, rows, column, shares, offset, at_rows, gradient)
         yield column, at_rows if by_row is None else at_rows * by_row, gradient
+
+
+def _with_jumps(
+    fit: Evaluator,
+    rows: RowOperator,
+    column: int,
+    shares: Array,
+    offset: Array | None,
+    slopes: Array,
+    gradient: Array,
+) -> tuple[Array, Array]:
+    """The rows' slopes and their average's derivative, with the difference across any jumps."""
+    for moved, distance in rows.across_jumps(column):
+        index = moved.values(fit.coef)
+        if offset is not None:
+            index = index + offset
+        slopes = slopes + fit.link(index) / distance
+        gradient = gradient + moved.project(shares * fit.link(index, 1) / distance)
+    return slopes, gradient
 
 
 def _trends(readings: Sequence[Reading], design: Design) -> list[int]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from confsets.core.design import two_valued
+from confsets.core.design import Term, two_valued
 from confsets.core.functional import Functional
 from confsets.errors import DataError, OptionError, choice
 from confsets.toolkit import Array
@@ -49,9 +49,7 @@ class AverageEffect(Functional):
         linear = fit.population_average(each, subset=self.subset, most_rows=most)
         linear = _within_groups(linear, fit, [group for group in members for _ in readings])
         if self.kind == "ratio":
-            if (linear.value <= 0).any():
-                raise OptionError("A ratio needs positive means; use kind='difference'.")
-            linear = replace(linear.mapped(np.diag(1 / linear.value)), value=np.log(linear.value))
+            linear = _logarithm(linear)
         if len(readings) > 1:  # each level less the reference, which comes first
             contrasts = np.column_stack([-np.ones(len(names)), np.eye(len(names))])
             linear = linear.mapped(np.kron(np.eye(len(members)), contrasts))
@@ -71,17 +69,7 @@ class AverageEffect(Functional):
             return [Reading(held=values) for values in held], names
         # Beside an indicator such as I(x > 65), the column's own effect is its slope.
         continuous = [t for t in own if not (t.categorical or two_valued(X[:, t.columns[0]]))]
-        term = (continuous or own)[0]
-        effects = design.effects(term, X)
-        if term.categorical and isinstance(design, Inputs):  # also those that no table holds
-            effects = design.changes(term)
-        if not effects:
-            raise DataError(f"{column!r} has one level, so it has no effect.")
-        names = [effect.name for effect in effects]
-        if effects[0].change is None:
-            return [Reading(along=term.columns[0])], names
-        values = [effects[0].change[0], *(e.change[1] for e in effects if e.change)]
-        return [Reading(held=held_at(term.columns, value)) for value in values], names
+        return _readings_of(continuous[0] if continuous else own[0], fit, column)
 
     def _groups(self, count: int) -> tuple[list[Array], list[str]]:
         if self.by is None:
@@ -94,6 +82,28 @@ class AverageEffect(Functional):
             raise DataError(f"The group {label!r} of by= is one row. Merge it, or use a subset.")
         labels = [f" | {self.by.name} = {groups.categories[code]}" for code in present]
         return [1.0 * (groups.codes == code) for code in present], labels
+
+
+def _logarithm(linear: Linearisation) -> Linearisation:
+    """The delta method for log ψ, whose derivative is D/ψ."""
+    if (linear.value <= 0).any():
+        raise OptionError("A ratio needs positive means; use kind='difference'.")
+    return replace(linear.mapped(np.diag(1 / linear.value)), value=np.log(linear.value))
+
+
+def _readings_of(term: Term, fit: FittedFunction, column: str) -> tuple[list[Reading], list[str]]:
+    """One input's slope, or the mean at each of its levels; and the effects' names."""
+    design = fit.sample.design
+    effects = design.effects(term, fit.sample.X)
+    if term.categorical and isinstance(design, Inputs):  # also those that no table holds
+        effects = design.changes(term)
+    if not effects:
+        raise DataError(f"{column!r} has one level, so it has no effect.")
+    names = [effect.name for effect in effects]
+    if effects[0].change is None:
+        return [Reading(along=term.columns[0])], names
+    values = [effects[0].change[0], *(e.change[1] for e in effects if e.change)]
+    return [Reading(held=held_at(term.columns, value)) for value in values], names
 
 
 def _within_groups(

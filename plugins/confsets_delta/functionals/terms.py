@@ -70,7 +70,9 @@ class CentredDependence(Functional):
     """The partial dependence of f on some input `columns`, less its mean over their values."""
 
     def __init__(self, columns: tuple[int, ...], at: pd.DataFrame, names: list[str]) -> None:
-        self.columns, self.at, self.names = list(columns), at, names
+        self.columns = list(columns)
+        self.at = at
+        self.names = names
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
         X = fit.encode(self.at)

@@ -29,8 +29,8 @@ class SerialNoise:
 
     .. math::
 
-        \operatorname{cov}(e_s, e_t) = c\, \bigl\{(1 - \eta)\, a_s a_t\, \rho^d + \eta\, [s
-        = t]\bigr\}
+        \operatorname{cov}(e_s, e_t) = c\, \bigl\{(1 - \eta)\, a_s a_t\, \rho^d + \eta\,
+        \delta_{st}\bigr\}
 
     The two times are d usual gaps apart. What lasts from time to time is alike in the response's
     units, whatever a time's exposure or number of rows. So a² is `relative_weight` to the power ρ,
@@ -86,9 +86,9 @@ class SerialNoise:
     def innovations(self, values: Array) -> Array:
         """Each of these (T, k) values less its best linear prediction from the earlier ones."""
         differenced = _multiply(self._differencing, values / self._scales)
-        return np.asarray(
-            self._scales * (_solve(self._ldl[0], differenced, "N") if self.nugget else differenced)
-        )
+        if self.nugget:
+            differenced = _solve(self._ldl[0], differenced, "N")
+        return np.asarray(self._scales * differenced)
 
     def innovation_weights(self, values: Array) -> Array:
         """For (T, k) weights on the noise, the weights on its innovations."""

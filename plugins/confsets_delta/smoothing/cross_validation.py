@@ -27,11 +27,11 @@ def best_penalty(
     losses = np.zeros(len(path))
     starts: list[Array | None] = [None] * len(path)
     for fold in progress(range(FOLDS), "cross-validating"):
-        turn = (fold - folds) % FOLDS
+        position = (fold - folds) % FOLDS
         if groups is None:
-            withheld = per_fold + (turn < remainder)
+            withheld = per_fold + (position < remainder)
         else:
-            withheld = problem.weights * (turn == 0)
+            withheld = problem.weights * (position == 0)
         held = withheld > 0
         training = replace(problem, weights=problem.weights - withheld)
         # A constant response fits alike at every penalty, if at all.

@@ -43,6 +43,8 @@ MANY_PARAMETERS = 25
 MIN_SHARE = 1e-5
 MIN_BINARY_SHARE = 1e-2
 MIN_INVERSE_SIGNAL = 1e-12
+# If the bins hide detail, they are made this many times finer in turn: for one input, and two.
+REFINEMENTS = {1: (4, 16), 2: (2, 4)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ def tune(
     """Tune on the cells, and again on finer ones if these cannot resolve the function."""
     units = _standardisation(sample.X, weights, options.intercept)
     tuned = Tuner(sample, weights, options, cells, *units).run(loss)
-    for fineness in (2, 4) if sample.X.shape[1] == 2 else (4, 16):
+    for fineness in REFINEMENTS.get(sample.X.shape[1], ()):
         if not (tuned.cells.binned and tuned.too_narrow):
             break
         cells = cells_of(sample.X, weights, sample.groups, fineness)
@@ -123,7 +125,7 @@ class Tuner:
         return reml, bandwidths.search(reml, self._min_widths, start)
 
     def _pilot_data(self, loss: LossFunction) -> tuple[Array, Array, Array, Array, Cells]:
-        """X, y, weights, offset and cells of the pilot fits: the cells' means, if these do."""
+        """X, y, weights, offset and cells of the pilot fits: the cells' means, if sufficient."""
         X, y, weights, cells = self.sample.X, self.sample.y, self.weights, self.cells
         offset = self.sample.offset
         pooling = loss.exponential_family and not loss.adapts and offset is None

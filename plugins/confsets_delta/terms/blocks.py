@@ -180,7 +180,8 @@ class Smooth(Block):
         return features if self.by is None else (features - self.centre) * self.by(part)[:, None]
 
     def rows(self, Z: Columns) -> BlockRows:
-        count, knots = len(Z[0]), self.knots
+        count = len(Z[0])
+        knots = self.knots
         if knots is not None and count > MANY_ROWS:
             x = self.coordinates.unrolled(Z[self.coordinates.columns[0]])
             margin = MARGIN * np.ptp(knots)
@@ -207,7 +208,8 @@ class Smooth(Block):
             pieces[:, 0] = 1
         elif line.numbers == coordinates.columns and not (coordinates.warps or coordinates.periods):
             ends = (self.knots - line.centres[0]) / line.scale
-            pieces[:, 0], pieces[:, 1] = ends[:-1], np.diff(ends)
+            pieces[:, 0] = ends[:-1]
+            pieces[:, 1] = np.diff(ends)
         else:
             return None
         return pieces.ravel()

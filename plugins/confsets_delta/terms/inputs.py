@@ -175,7 +175,8 @@ class Inputs(TableDesign):
         return X
 
     def _codes(self, j: int, values: pd.Categorical) -> Array:
-        known, given = self.levels[j], tuple(values.categories)
+        known = self.levels[j]
+        given = tuple(values.categories)
         if given == known and values.codes.min() >= 0:
             return np.asarray(values.codes)
         if j not in self.random:

@@ -116,7 +116,8 @@ class TermRows(FitRows):
 
     def reading(self, inputs: Iterable[int]) -> list[int]:
         """The blocks that depend on any of these inputs."""
-        moved, sources = set(inputs), self.design.sources
+        moved = set(inputs)
+        sources = self.design.sources
         return [
             b
             for b, block in enumerate(self.blocks)

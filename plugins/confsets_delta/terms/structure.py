@@ -166,7 +166,8 @@ class Structure:
         self.terms.append(ModelTerm(term.name, columns[:1], (self._add(block),)))
 
     def _add_smooth(self, term: Declared) -> None:
-        columns, levels = self.design.columns_of(term.parts), self.design.levels
+        columns = self.design.columns_of(term.parts)
+        levels = self.design.levels
         if len(self.design.columns_of(term.expressions)) > len(term.expressions):
             raise DataError(f"Each argument of {term.name} must be one column.")
         if all(j in levels for j in columns):

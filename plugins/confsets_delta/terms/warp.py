@@ -130,9 +130,8 @@ class InputDistribution:
         heaped = []
         if len(counts) >= MIN_VALUES:
             for k in np.flatnonzero(counts >= max(HEAP_SHARE * counts.sum(), HEAP_ROWS)):
-                near = np.r_[
-                    counts[max(k - HEAP_NEIGHBOURS, 0) : k], counts[k + 1 : k + 1 + HEAP_NEIGHBOURS]
-                ]
+                before = counts[max(k - HEAP_NEIGHBOURS, 0) : k]
+                near = np.r_[before, counts[k + 1 : k + 1 + HEAP_NEIGHBOURS]]
                 if counts[k] >= HEAP_RATIO * near.mean():
                     heaped.append(k)
         return np.asarray(self.values[heaped])
