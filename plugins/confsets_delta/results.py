@@ -40,7 +40,7 @@ from confsets_delta.slices import AVERAGED, Slices
 from confsets_delta.specification import Specification
 from confsets_figures import data
 
-MOST_SHOWN_BANDWIDTHS = 12
+MAX_SHOWN_BANDWIDTHS = 12
 # The points at which `inverse` looks for crossings, before it bisects.
 INVERSE_POINTS = 400
 
@@ -81,7 +81,7 @@ class KernelResults(Ellipsoid):
         self.edf = fit.edf
         facts = [*sample_facts(model.sample), ("Family", choices["family"])]
         if not isinstance(fit, AdditiveFit):
-            widths = [show(width) for width in self.bandwidth[:MOST_SHOWN_BANDWIDTHS]]
+            widths = [show(width) for width in self.bandwidth[:MAX_SHOWN_BANDWIDTHS]]
             if len(widths) < len(self.bandwidth):
                 widths.append("...")
             facts += [

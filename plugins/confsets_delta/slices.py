@@ -22,9 +22,9 @@ from confsets_figures import data
 # The points of a curve, and those of a surface in all.
 CURVE_POINTS, MESH_POINTS = 100, 900
 # A curve with a periodic term gets more, up to a limit that keeps its band quick.
-POINTS_A_CYCLE, MOST_CURVE_POINTS = 24, 1500
+POINTS_A_CYCLE, MAX_CURVE_POINTS = 24, 1500
 # From this many points along one column, a set of values is easier to read as a curve.
-FEWEST_CURVE_POINTS = 8
+MIN_CURVE_POINTS = 8
 # The functionals with a value at each point: how its label starts, and its null.
 POINTWISE = {
     "values": ("", None),
@@ -73,7 +73,7 @@ class Slices:
 
     def _points(self, column: str, span: tuple[float, float]) -> int:
         cycles = np.ptp(span) / min(self.periods(column).values(), default=np.inf)
-        return int(np.clip(POINTS_A_CYCLE * cycles, CURVE_POINTS, MOST_CURVE_POINTS))
+        return int(np.clip(POINTS_A_CYCLE * cycles, CURVE_POINTS, MAX_CURVE_POINTS))
 
     def term_grid(self, term: str, names: list[str], given: Any) -> pd.Index:
         """The points of a term in these variables.
@@ -114,7 +114,7 @@ class Slices:
             return None
         frame = self.design.frame(options["at"])[list(self.design.variables)]
         varied = [str(name) for name in frame if frame[name].nunique() > 1]
-        if len(frame) < FEWEST_CURVE_POINTS or len(varied) != 1:
+        if len(frame) < MIN_CURVE_POINTS or len(varied) != 1:
             return None
         (name,) = varied
         if self.design.variables[name].levels or not frame[name].is_unique:

@@ -22,7 +22,7 @@ from confsets_delta.loss import LossFunction
 from confsets_delta.memory import ROWS_AT_ONCE, rowwise
 
 # The constants of this module are numerical: none moves the optimum.
-MOST_STEPS = 200
+MAX_STEPS = 200
 # Values of `tolerance` in `solve`: to rounding, and to a thirtieth of a standard error; then for a
 # fit that only guides the tuning, and for one that only starts it.
 EXACT = 1e-15
@@ -186,7 +186,7 @@ def solve(problem: Problem, ridge: float, start: Array | None, tolerance: float)
         current = min(current, _iterate(problem, ridges, start), key=attrgetter("objective"))
     last_decrement = np.inf
     damping = 0.0
-    for count in progress(range(MOST_STEPS), "solving"):
+    for count in progress(range(MAX_STEPS), "solving"):
         coef, fitted, objective = current
         score, curvature = problem.derivatives(fitted)
         scale = min(_dispersion(problem, score, curvature), abs(objective))

@@ -150,7 +150,7 @@ class Specification(Model):
         if given is True:
             raise OptionError("time= takes the column of the times, by name or as an array.")
         column = self.column(given, "time")
-        days = dates.holds(column)
+        days = dates.is_temporal(column)
         if not days and columns.kind_of(column) != "numbers":
             raise DataError(
                 f"time must be numbers or dates, but {column.name!r} holds {column.iloc[0]!r}. "

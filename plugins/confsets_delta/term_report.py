@@ -32,7 +32,7 @@ METHOD = (
     "Each test is of any effect, of any shape. They are asymptotic, and allow for changing noise."
 )
 # A factor with more levels gets no rows in a summary, and no panel in a figure.
-MOST_SHOWN_LEVELS = 12
+MAX_SHOWN_LEVELS = 12
 # In inches.
 PANEL_WIDTH, PANEL_HEIGHT = 3.8, 3.0
 PANELS_A_ROW = 3
@@ -57,7 +57,7 @@ def left_out(design: Design, rows: Mapping[str, list[int]]) -> tuple[set[int], l
     """The rows of average slopes that a summary does not print, and a note that says so."""
     random = design.random if isinstance(design, Inputs) else set()
     factors = [t for t in design.terms if t.categorical and t.columns[0] not in random]
-    many = [t.name for t in factors if _levels(design, t.columns) > MOST_SHOWN_LEVELS]
+    many = [t.name for t in factors if _levels(design, t.columns) > MAX_SHOWN_LEVELS]
     note = f"The levels of {listed(many)} are fitted but not shown; average_effect gives them."
     return {j for name in many for j in rows.get(name, [])}, [note] if many else []
 
@@ -89,7 +89,7 @@ class TermCurve:
         self.entangled = True
         if isinstance(fit, AdditiveFit):
             self.term = next(term for term in fit.model_terms if term.name == self.name)
-            reading = fit.function.rows.reading(self.term.inputs)
+            reading = fit.function.rows.blocks_using(self.term.inputs)
             self.entangled = fit.joint is not None and fit.joint in reading
 
     def at(self, grid: pd.Index) -> Functional:
@@ -132,7 +132,7 @@ def drawn(fit: KernelFit) -> list[str]:
     for curve in curves:
         variables = [design.variables[name] for name in curve.variables]
         numbers = [v for v in variables if v.span and v.span[0] < v.span[1]]
-        small = len(variables) == 1 and 0 < len(variables[0].levels or ()) <= MOST_SHOWN_LEVELS
+        small = len(variables) == 1 and 0 < len(variables[0].levels or ()) <= MAX_SHOWN_LEVELS
         if small or len(numbers) == len(variables) <= most:
             found.append(curve.name)
     if not found:

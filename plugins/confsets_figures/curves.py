@@ -32,7 +32,7 @@ OPACITY = {"simultaneous": 0.13, "pointwise": 0.22}
 # The length of a rug's ticks, as a share of the axes' height.
 RUG_LENGTH = 0.02
 # The y axis follows a simultaneous band this share of the way beyond the pointwise ones' range.
-MOST_OVERHANG = 0.2
+MAX_OVERHANG = 0.2
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _fill(ax: Axes, trace: Trace, kind: str, color: Any) -> Artist:
     fill = ax.fill_between(x, *bounds.T, color=color, alpha=OPACITY[kind], linewidth=0)
     if kind == "simultaneous" and np.isfinite(pointwise := trace.bounds(False)).all():
         # Beside a lone last row the band can be vast, and would flatten everything else.
-        room = MOST_OVERHANG * np.ptp(pointwise)
+        room = MAX_OVERHANG * np.ptp(pointwise)
         kept = bounds.clip(pointwise.min() - room, pointwise.max() + room).ravel()
         ax.dataLim.intervaly = limits.intervaly
         ax.update_datalim(np.column_stack([kept, kept]), updatex=False)

@@ -15,11 +15,11 @@ from confsets.errors import OptionError, choice
 from confsets.toolkit import Array
 
 # More points than this hide one another, and make a vector file large.
-MOST_POINTS = 3000
+MAX_POINTS = 3000
 # A proportion of fewer trials than this is mostly noise, so rows are then pooled in bins.
-FEWEST_TRIALS = 4
+MIN_TRIALS = 4
 # Such a bin holds at least this many trials, and there are at most this many bins.
-TRIALS_A_BIN, MOST_BINS = 8, 10
+TRIALS_A_BIN, MAX_BINS = 8, 10
 
 
 @dataclass(frozen=True)
@@ -109,9 +109,9 @@ def span_at(model: Model, along: str, held: Mapping[str, Any]) -> tuple[float, f
 def thinned(rows: Array) -> Array:
     """The positions of the marked rows, or of a fixed random choice of them."""
     found = np.flatnonzero(rows)
-    if len(found) <= MOST_POINTS:
+    if len(found) <= MAX_POINTS:
         return found
-    return np.sort(np.random.default_rng(0).choice(found, MOST_POINTS, replace=False))
+    return np.sort(np.random.default_rng(0).choice(found, MAX_POINTS, replace=False))
 
 
 def rug(model: Model, along: str, held: Mapping[str, Any]) -> Marks:
@@ -141,10 +141,10 @@ def _proportions(x: Array, y: Array, trials: Array, logged: bool) -> Marks:
     """The share of events at each input or, where those are sparse, in bins of equal size."""
     distinct, cell = np.unique(x, return_inverse=True)
     sizes = np.bincount(cell, trials)
-    if np.median(sizes) >= FEWEST_TRIALS and len(distinct) <= MOST_POINTS:
+    if np.median(sizes) >= MIN_TRIALS and len(distinct) <= MAX_POINTS:
         shares = np.bincount(cell, trials * y) / sizes
         return Marks(x=distinct, y=shares, trials=sizes, name="observed proportion")
-    count = np.clip(sizes.sum() // TRIALS_A_BIN, 1, MOST_BINS)
+    count = np.clip(sizes.sum() // TRIALS_A_BIN, 1, MAX_BINS)
     bins = count * (np.cumsum(sizes) - sizes / 2) // sizes.sum()
     cell = np.unique(bins, return_inverse=True)[1][cell]
     sizes = np.bincount(cell, trials)

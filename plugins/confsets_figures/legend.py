@@ -18,7 +18,7 @@ INSET = 1.0
 # The box is taken to be this much larger, since the figure's layout may yet shrink the axes.
 ALLOWANCE = 1.15
 # The y axis grows by at most this share to free a corner. Past that, the legend goes beneath.
-MOST_GROWTH = 0.25
+MAX_GROWTH = 0.25
 # In inches: the room that the x axis' ticks and label take, and that an entry's key does.
 AXIS_DEPTH, KEY_WIDTH = 0.5, 0.55
 # A line is checked at this many points between two vertices.
@@ -44,7 +44,7 @@ def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:
         growths[corner] = _growth(points, extent, corner)
     corner = min(growths, key=lambda name: growths[name])
     growth = growths[corner]
-    if growth > (MOST_GROWTH if ax.get_autoscaley_on() else 0):
+    if growth > (MAX_GROWTH if ax.get_autoscaley_on() else 0):
         legend_beneath(ax, handles)
         return
     ax.legend(handles=handles, loc=corner, borderaxespad=INSET, **STYLE)

@@ -18,7 +18,7 @@ from confsets_resampling.rank_set import RankSet
 from confsets_resampling.specification import Specification
 lazy from confsets_figures.curves import circle
 
-MOST_CURVES = 1500
+MAX_CURVES = 1500
 
 
 def rank_map(
@@ -92,7 +92,7 @@ def candidate_curves(
     shown = np.flatnonzero(ranks)
     # Rejected candidates would otherwise crowd the region's out of the sample drawn.
     groups = [shown[inside.ravel()[shown] == flag] for flag in (False, True)]
-    shown = np.concatenate([group[:: 1 + 2 * len(group) // MOST_CURVES] for group in groups])
+    shown = np.concatenate([group[:: 1 + 2 * len(group) // MAX_CURVES] for group in groups])
     shown = shown[np.argsort(-ranks[shown], kind="stable")]
     ax = plots.canvas(ax, name, model.sample.label)
     curves = np.clip(model.family.prob(thetas[shown], X), *model.family.mean_span)

@@ -114,13 +114,10 @@ def progress[T](
     def open_bar() -> None:
         bars.append(tqdm(None, label, total, initial=done, leave=False, disable=None))
 
-    with ExitStack() as stack:
-        stack.callback(lambda: [bar.close() for bar in bars])
-        if slow:
-            timer = threading.Timer(SECONDS_BEFORE_BAR, open_bar)
+    timer = threading.Timer(SECONDS_BEFORE_BAR, open_bar) if slow else None
+    try:
+        if timer:
             timer.start()
-            stack.callback(timer.join)
-            stack.callback(timer.cancel)
         for item in items:
             yield item
             done += 1
@@ -128,6 +125,12 @@ def progress[T](
                 bars[0].update(done - bars[0].n)
             elif not slow and done != total and monotonic() - start > SECONDS_BEFORE_BAR:
                 open_bar()
+    finally:
+        if timer:
+            timer.cancel()
+            timer.join()
+        for bar in bars:
+            bar.close()
 
 
 def blocks(count: int, width: int, entries: int = 2**18) -> list[slice]:

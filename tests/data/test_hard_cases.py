@@ -97,7 +97,7 @@ def test_a_solver_that_does_not_converge_gives_no_intervals(monkeypatch):
     y, X = wavy_data(50)
     with pytest.raises(cs.ConvergenceError, match="WrongWay"):
         cs.KernelModel(y, X, WrongWay()).fit()
-    monkeypatch.setattr(solver, "MOST_STEPS", 1)
+    monkeypatch.setattr(solver, "MAX_STEPS", 1)
     with pytest.raises(cs.ConvergenceError):
         cs.KernelModel(y > 0, X).fit()
 

@@ -215,7 +215,7 @@ def test_results_show_dates():
     assert crossing.contains("2020-07-31 12:00") and not crossing.contains("2020-01-15")
     ax = res.partial_dependence("date", ["2020-02-01", "2020-09-01"]).plot()
     ax.figure.canvas.draw()
-    assert ax.get_xticklabels()[1].get_text().startswith("2020-")
+    assert "Mar" in [label.get_text() for label in ax.get_xticklabels()]
     with pytest.raises(cs.DataError, match="'date' held dates"):
         res.predict({"date": [2020], "x": [0]})
 

@@ -227,3 +227,17 @@ def test_a_term_takes_a_kernel_with_its_bandwidth():
     # formulaic has a transform that is also called cs.
     res = FIT("y ~ x + s(z, kernel=cs.kernel('gaussian', bandwidth=0.7))", DATA).fit()
     assert res.terms.bandwidth.iloc[-1] == 0.7
+
+
+@pytest.mark.parametrize("given", [{}, {"penalty": 1e-3}])
+def test_rows_that_are_alike_may_be_pooled_in_a_partial_dependence(given, monkeypatch):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=300), "k": rng.integers(4, size=300), "t": rng.integers(1, 3, 300)}
+    data["y"] = rng.poisson(data["t"] * np.exp(np.sin(data["x"] * data["k"])))
+    model = cs.KernelModel.from_formula("y ~ x + k", data, "poisson", exposure="t", **given)
+    res = model.fit(rng=0)
+    pooled = res.partial_dependence("x").summary_frame()
+    direct = [res.predict(data | {"x": np.full(300, x)}).mean() for x in pooled.index[::33]]
+    np.testing.assert_allclose(pooled["mean"].iloc[::33], direct)
+    monkeypatch.setattr("confsets_delta.fitted.averages.MIN_POOLED_READINGS", np.inf)
+    np.testing.assert_allclose(pooled, res.partial_dependence("x").summary_frame())

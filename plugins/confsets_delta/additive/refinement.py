@@ -177,7 +177,7 @@ class Pilot:
         """The standard deviation of each input's fitted effect."""
         counts, rows = self.spec.cells.counts, self.tuning.rows
         effects = [
-            sum(self.fits[b] for b in rows.reading([j])) for j in self.spec.coordinates.columns
+            sum(self.fits[b] for b in rows.blocks_using([j])) for j in self.spec.coordinates.columns
         ]
         return np.sqrt([np.cov(effect, aweights=counts, ddof=0) for effect in effects])
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from confsets.core.design import Design
 from confsets.errors import OptionError
@@ -18,6 +19,8 @@ from confsets_delta.linearisation import Linearisation
 # The unseen part costs the square of the points, and is a small correction. A choice of speed or
 # memory.
 UNSEEN_POINTS = 96
+# From this many readings, it pays to look for rows that are alike. A choice of speed.
+MIN_POOLED_READINGS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +72,15 @@ def population_average(
     _require_readable(readings, subset, sample.X.shape)
     rows, sampled = _choose_rows(len(sample.y), subset, most_rows)
     chosen = slice(None) if rows is None else rows
-    operator = fit.rows if rows is None else fit.rows.at(sample.X[rows])
     shares = sample.masses[chosen] / sample.masses[chosen].sum()
-    terms, derivative = _read_all(fit, readings, operator, chosen, shares)
+    if pooled := _pooled(fit, readings, chosen):
+        distinct, place = pooled
+        operator, totals = fit.rows.at(sample.X[distinct]), np.bincount(place, shares)
+        terms, derivative = _read_all(fit, readings, operator, distinct, totals)
+        terms = terms[:, place]
+    else:
+        operator = fit.rows if rows is None else fit.rows.at(sample.X[rows])
+        terms, derivative = _read_all(fit, readings, operator, chosen, shares)
     value = terms @ shares
     terms -= value[:, None]
     unseen = None
@@ -94,6 +103,28 @@ def _choose_rows(
     # At random: rows taken at even steps could fall in step with a panel.
     drawn = np.random.default_rng(0).permutation(len(rows))[:most_rows]
     return rows[np.sort(drawn)], min(most_rows / len(rows), 1)
+
+
+def _pooled(
+    fit: Evaluator, readings: Readings, chosen: slice | Array
+) -> tuple[Array, Array] | None:
+    """If the readings leave many rows alike: one row of each kind, and each chosen row's kind.
+
+    A partial dependence holds its own column, and real tables' other columns often repeat.
+    """
+    parts = list(itertools.chain(*readings))
+    if len(parts) < MIN_POOLED_READINGS:
+        return None
+    if any(part.along is not None or np.ndim(part.weight) for part in parts):
+        return None
+    held = set.intersection(*(set(part.held) for part in parts))
+    keys = pd.DataFrame(np.delete(fit.sample.X[chosen], list(held), axis=1))
+    keys["offset"] = 0.0 if fit.offset is None else fit.offset[chosen]
+    place = keys.groupby(list(keys), sort=False).ngroup().to_numpy()
+    first = np.unique(place, return_index=True)[1]
+    if 2 * len(first) > len(place):
+        return None
+    return np.arange(len(fit.sample.y))[chosen][first], place
 
 
 def _read_all(

@@ -114,7 +114,7 @@ class TermRows(FitRows):
     def at(self, X: Array) -> TermRows:
         return TermRows(self.design, self.blocks, list(X.T), self.limits)
 
-    def reading(self, inputs: Iterable[int]) -> list[int]:
+    def blocks_using(self, inputs: Iterable[int]) -> list[int]:
         """The blocks that depend on any of these inputs."""
         moved = set(inputs)
         sources = self.design.sources
@@ -135,7 +135,7 @@ class TermRows(FitRows):
     def holding(self, held: Mapping[int, float]) -> TermRows:
         constants = {j: np.full(len(self.Z[0]), float(value)) for j, value in held.items()}
         twin = self._with_inputs(constants, self.blocks)
-        moved = self.reading(held)
+        moved = self.blocks_using(held)
         twin._block_rows = {k: self.part(k) for b, k in enumerate(self.blocks) if b not in moved}
         return twin
 
@@ -156,7 +156,7 @@ class TermRows(FitRows):
         at_rows = np.zeros((len(columns), len(weights)))
         total = np.zeros((len(columns), self.count))
         for row, j in enumerate(progress(columns, "averaging")):
-            moved = [b for b in self.reading([j]) if not _is_discontinuous(self.blocks[b])]
+            moved = [b for b in self.blocks_using([j]) if not _is_discontinuous(self.blocks[b])]
             places = np.r_[*(self.spans[b] for b in moved)]
             terms = [self.blocks[b] for b in moved]
             for part, inputs, run in self._shifted_inputs(j, steps):
@@ -195,7 +195,7 @@ class TermRows(FitRows):
         return zip(ends, (ends[0] - ends[1], ends[1] - ends[0]), strict=True)
 
     def across_jumps(self, column: int) -> Iterator[tuple[TermRows, Array]]:
-        reading = [self.blocks[b] for b in self.reading([column])]
+        reading = [self.blocks[b] for b in self.blocks_using([column])]
         jumps = [block for block in reading if isinstance(block, Break) and block.has_steps]
         if not jumps:
             return

@@ -14,7 +14,7 @@ def _kind(column: pd.Series) -> str:
     return known.get(column.dtype.kind) or pd.api.types.infer_dtype(column)
 
 
-def holds(column: pd.Series) -> bool:
+def is_temporal(column: pd.Series) -> bool:
     """Whether the column holds dates or durations."""
     return column.dtype.kind not in "biuf" and _kind(column) in DATES | DURATIONS
 

@@ -10,7 +10,7 @@ lazy import pyarrow as pa
 PANDAS_INDEX = r"__index_level_\d+__"
 
 
-def holds(data: Any) -> bool:
+def is_foreign(data: Any) -> bool:
     """Whether this is a table or a column of Arrow's, or of a library with its interface."""
     exports = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
     return exports and not isinstance(data, pd.Series | pd.DataFrame)

@@ -129,7 +129,7 @@ class Source:
         clean, variables, types = {}, {}, {}
         for name, column in inputs.items():
             calendar = None
-            if coding.dates and dates.holds(column):
+            if coding.dates and dates.is_temporal(column):
                 calendar = None if name in labels else dates.calendar(column)
                 column = dates.days(column) if calendar else column.astype("category")
             clean[name] = columns.read(column, as_labels=name in labels)

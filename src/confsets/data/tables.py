@@ -57,7 +57,7 @@ def _convert(data: Any) -> pd.DataFrame:
     if isinstance(data, Mapping):
         same_index({str(name): column for name, column in data.items()})
         columns = {
-            k: foreign.as_pandas(v).iloc[:, 0].array if foreign.holds(v) else v
+            k: foreign.as_pandas(v).iloc[:, 0].array if foreign.is_foreign(v) else v
             for k, v in data.items()
         }
         scalars = all(np.ndim(column) == 0 for column in columns.values())
@@ -70,7 +70,7 @@ def _convert(data: Any) -> pd.DataFrame:
         if len({np.shape(row) for row in data if isinstance(row, list | tuple | np.ndarray)}) > 1:
             raise ValueError("its rows differ in length.")
         return pd.DataFrame(list(data))
-    if not foreign.holds(data):
+    if not foreign.is_foreign(data):
         raise TypeError(f"it is a {type(data).__name__}.")
     return foreign.as_pandas(data)
 

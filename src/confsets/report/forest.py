@@ -14,7 +14,7 @@ from confsets.toolkit import Array
 # In inches: a row, and the axis with its labels.
 ROW_HEIGHT, FRAME_HEIGHT = 0.3, 1.1
 # More rows than this would not fit a page; they are sorted, and drawn without names or numbers.
-MOST_NAMED_ROWS = 30
+MAX_NAMED_ROWS = 30
 # As shares of the range of the finite values.
 MARGIN, OPEN_MARGIN = 0.08, 0.4
 # A logarithmic axis overflows not far beyond this.
@@ -50,7 +50,7 @@ def forest(
     numbers: bool,
 ) -> Axes:
     """Draw a table of estimates and their two bounds. An arrow marks an open side."""
-    named = len(table) <= MOST_NAMED_ROWS
+    named = len(table) <= MAX_NAMED_ROWS
     if not named:
         table = table.sort_values(table.columns[0])
     height = FRAME_HEIGHT + ROW_HEIGHT * len(table) if named else plots.HEIGHT
