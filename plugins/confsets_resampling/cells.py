@@ -1,4 +1,4 @@
-"""Binary data as counts: so many events in so many trials at each row of inputs."""
+"""Data as cells: so many events in so many trials, at each distinct row of inputs."""
 
 from dataclasses import dataclass, replace
 
@@ -8,13 +8,13 @@ from confsets.toolkit import Array
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.rankers.geometry import orthonormal
 
-# Leverages that agree to this many decimals are equal but for rounding.
-DECIMALS = 9
+# Numerical: leverages that agree to this many decimals are equal but for rounding.
+LEVERAGE_DECIMALS = 9
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A model whose rows have trials, and the events in each."""
+    """A model whose rows have trials, and the events in each row."""
 
     model: Candidate
     events: Array
@@ -24,25 +24,25 @@ class Cells:
         return self.model.sizes
 
     @property
-    def shares(self) -> Array:
+    def proportions(self) -> Array:
+        """Events per trial."""
         return np.asarray(self.events / self.trials)
 
-    def pooled(self, places: Array) -> Cells:
-        """One cell for each place, from 0 up. Rows that share a place must have equal inputs."""
-        model = self.model.on_rows(np.unique(places, return_index=True)[1])
-        trials, events = (np.bincount(places, counts) for counts in (self.trials, self.events))
-        return Cells(replace(model, trials=trials), events)
+    def pooled(self, codes: Array) -> Cells:
+        """One cell for each code, from 0 up. Rows that share a code must have equal inputs."""
+        _, first_rows = np.unique(codes, return_index=True)
+        model = replace(self.model.on_rows(first_rows), trials=np.bincount(codes, self.trials))
+        return Cells(model, np.bincount(codes, self.events))
 
-    def places(self) -> Array:
-        """Each row's place among the distinct rows, in an order that the inputs alone decide.
+    def codes(self) -> Array:
+        """Each row's position among the distinct rows, in order of their leverage.
 
-        It goes by leverage, which neither the rows' order nor the columns' coding changes.
+        Neither the order of the rows nor the coding of the columns changes a leverage.
         """
         model = self.model
         rows = model.X if model.offset is None else np.column_stack([model.X, model.offset])
-        distinct, place = np.unique(rows, axis=0, return_inverse=True)
-        leverages = (orthonormal(np.column_stack([np.ones(len(distinct)), distinct]))[0] ** 2).sum(
-            axis=1
-        )
-        order = np.argsort(leverages.round(DECIMALS), kind="stable")
-        return np.asarray(np.argsort(order)[place.ravel()])
+        distinct, inverse = np.unique(rows, axis=0, return_inverse=True)
+        columns, _ = orthonormal(np.column_stack([np.ones(len(distinct)), distinct]))
+        leverages = (columns**2).sum(axis=1)
+        order = np.argsort(leverages.round(LEVERAGE_DECIMALS), kind="stable")
+        return np.asarray(np.argsort(order)[inverse.ravel()])

@@ -17,11 +17,23 @@ from confsets_resampling.engine.labels import Labels
 from confsets_resampling.engine.scoring import Engine
 from confsets_resampling.families.base import ParametricFamily
 
-TRUTH = np.array([-0.3, 1.0])
-FALSEHOODS = np.array([[1.7, 1.0], [-0.3, -1.5]])
+# The test cases and their tolerances are a judgement: every built-in plugin passes them.
+# A ranker is run on so many rows and label sets, at the true θ, near it, and far from it.
+ROWS = 300
 M = 40
-# So many even quantiles give a distribution's mean and variance to this share.
-QUANTILES, MOMENTS = 20_000, 0.02
+TRUE_THETA = np.array([-0.3, 1.0])
+NEARBY_THETA = TRUE_THETA + 0.2
+FALSE_THETAS = np.array([[1.7, 1.0], [-0.3, -1.5]])
+# A family is run at its start, and at so many θ whose spread about it is this fraction of its size.
+RANDOM_THETAS = 6
+RELATIVE_SPREAD = 0.1
+LINK_PROBABILITIES = np.linspace(0.05, 0.95, 7)
+# At each of these means, so many even quantiles give a count's mean and variance to this fraction.
+COUNT_MEANS = np.array([0.3, 2.0, 9.0])
+QUANTILES = 20_000
+MOMENT_TOLERANCE = 0.02
+# Numerical: two ways to compute the same values must agree to this fraction.
+TOLERANCE = 1e-6
 
 
 def check_ranker(ranker: Ranker) -> None:
@@ -32,13 +44,23 @@ def check_ranker(ranker: Ranker) -> None:
 
     Examples
     --------
-    >>> cs.testing.check_ranker(cs.ranker("knn"))
+    A ranker that gives better fits larger scores is refused:
+
+    >>> import confsets as cs
+    >>> class Backwards(cs.Ranker):
+    ...     def scores(self, labels, candidate):
+    ...         return -(((labels - candidate.prob) @ candidate.X) ** 2).sum(axis=1)
+    >>> try:
+    ...     cs.testing.check_ranker(Backwards())
+    ... except AssertionError as error:
+    ...     print(str(error).split(". ")[-1])
+    A larger score must mean a worse fit.
     """
     with checking(ranker, Ranker):
         rng = np.random.default_rng(0)
-        X = np.column_stack([np.ones(300), rng.uniform(-2, 2, 300)])
+        X = np.column_stack([np.ones(ROWS), rng.uniform(-2, 2, ROWS)])
         X.flags.writeable = False
-        model = Candidate(TRUTH, X, registry.family("logit"))
+        model = Candidate(TRUE_THETA, X, registry.family("logit"))
         labels = Labels(BERNOULLI, BERNOULLI.draw(rng.random(len(X)), model.prob), M, seed=0)
 
         before = fingerprint(_state(ranker))
@@ -53,7 +75,7 @@ def check_ranker(ranker: Ranker) -> None:
         )
         for variant in (prepared, focused):
             _check_scores(variant, model, labels)
-        ranks = Engine(model, labels, prepared).ranks(FALSEHOODS)
+        ranks = Engine(model, labels, prepared).ranks(FALSE_THETAS)
         require(
             (ranks == M).any(),
             f"it has no power: two plainly false parameters got ranks {ranks} of {M}. A larger "
@@ -66,7 +88,7 @@ def _state(ranker: Ranker) -> dict[str, object]:
 
 
 def _check_scores(ranker: Ranker, model: Candidate, labels: Labels) -> None:
-    thetas = np.vstack([TRUTH, TRUTH + 0.2, FALSEHOODS])
+    thetas = np.vstack([TRUE_THETA, NEARBY_THETA, FALSE_THETAS])
     candidates = [replace(model, theta=theta) for theta in thetas]
     copies = [copy.deepcopy(ranker) for _ in candidates]
 
@@ -82,18 +104,21 @@ def _check_scores(ranker: Ranker, model: Candidate, labels: Labels) -> None:
         "other calls. State can reveal the observed row, and the region is then not exact.",
     )
     fast = np.vstack([found for _, found in Engine(model, labels, ranker).batches(thetas)])
-    require_close(fast, fresh, "its fast path disagrees with scores", 1e-6)
+    require_close(fast, fresh, "its fast path disagrees with scores", TOLERANCE)
 
 
 def _check_counts(distribution: Distribution) -> None:
-    means, shares = np.array([0.3, 2.0, 9.0]), (np.arange(QUANTILES)[:, None] + 0.5) / QUANTILES
-    draws = distribution.draw(np.tile(shares, len(means)), means)
-    require_close(draws.mean(axis=0), means, "its draws do not have the mean asked for", MOMENTS)
+    means = COUNT_MEANS.copy()
+    uniforms = (np.arange(QUANTILES)[:, None] + 0.5) / QUANTILES
+    draws = distribution.draw(np.tile(uniforms, len(means)), means)
+    require_close(
+        draws.mean(axis=0), means, "its draws do not have the mean asked for", MOMENT_TOLERANCE
+    )
     require_close(
         draws.var(axis=0),
         distribution.variance(means),
         "variance is not that of its draws",
-        MOMENTS,
+        MOMENT_TOLERANCE,
     )
     link = distribution.canonical_link
     require_close(
@@ -109,13 +134,15 @@ def _check_counts(distribution: Distribution) -> None:
 
 
 def check_parametric_family(family: ParametricFamily, X: Array, rng: np.random.Generator) -> None:
+    """Check a family's shapes, range and derivatives near its start, on the inputs X."""
     if family.takes_intercept:
         X = np.column_stack([np.ones(len(X)), X])
     k = len(family.names([f"x{j + 1}" for j in range(X.shape[1])]))
     start = require_shape(family.start(X), (k,), "start, with one value a name,")
     require(family.admits(start[None], X).all(), "it must admit its own start.")
-    thetas = np.vstack([start, start + 0.1 * (np.abs(start) + 0.5) * rng.normal(size=(6, k))])
-    thetas = thetas[require_shape(family.admits(thetas, X), (7,), "admits") > 0]
+    spread = RELATIVE_SPREAD * (np.abs(start) + 0.5)
+    thetas = np.vstack([start, start + spread * rng.normal(size=(RANDOM_THETAS, k))])
+    thetas = thetas[require_shape(family.admits(thetas, X), (len(thetas),), "admits") > 0]
     prob = require_shape(family.prob(thetas, X), (len(thetas), len(X)), "prob")
     low, high = family.mean_span
     inside = ((prob >= low) & (prob <= high)).all()
@@ -132,9 +159,11 @@ def check_parametric_family(family: ParametricFamily, X: Array, rng: np.random.G
             "jacobian",
         )
     if isinstance(family, Link):
-        levels = np.linspace(0.05, 0.95, 7)
-        require_close(family.mean(family.link(levels)), levels, "link is not the inverse of mean")
-    if (columns := family.sufficient(X)) is not None:
-        odds = family.response_distribution.canonical_link.link(prob).T
-        fitted = columns @ np.linalg.lstsq(columns, odds, rcond=None)[0]
-        require_close(fitted, odds, "the log-odds are not linear in the sufficient columns", 1e-6)
+        round_trip = family.mean(family.link(LINK_PROBABILITIES.copy()))
+        require_close(round_trip, LINK_PROBABILITIES, "link is not the inverse of mean")
+    columns = family.sufficient(X)
+    if columns is not None:
+        natural = family.response_distribution.canonical_link.link(prob).T
+        fitted = columns @ np.linalg.lstsq(columns, natural, rcond=None)[0]
+        message = "the log-odds are not linear in the sufficient columns"
+        require_close(fitted, natural, message, TOLERANCE)

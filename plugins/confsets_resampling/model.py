@@ -1,25 +1,32 @@
 """Parametric models for labels and counts, with finite-sample regions."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from confsets import limits, seeds
 from confsets.data.parameters import read_alpha
-from confsets.errors import OptionError, refuse_options
+from confsets.errors import OptionError
 from confsets.toolkit import number
-from confsets_resampling.engine.counts import CountLabels, Shares
-from confsets_resampling.engine.labels import Labels, StratifiedLabels, read_m, top_rank
+from confsets_resampling.engine.counts import BinomialProportion, PooledLabels
+from confsets_resampling.engine.labels import (
+    DEFAULT_ALPHA,
+    Labels,
+    StratifiedLabels,
+    read_m,
+    top_rank,
+)
 from confsets_resampling.intervals.region import Region
 from confsets_resampling.rank_set import RankSet
-from confsets_resampling.rankers.score import Score, moving_score
+from confsets_resampling.rankers.score import Score, VaryingScore
 from confsets_resampling.results import ExactResults
-from confsets_resampling.specification import ROWS, Specification
-from confsets_resampling.stratified import one_row_a_trial
+from confsets_resampling.specification import ROW_LIMIT, Specification
+from confsets_resampling.stratified import one_row_per_trial
 
-# Drawing a count costs as much as turning this many labels, and pays from so many trials in all.
-TRIALS_A_DRAW, FEW_TRIALS = 20, 2000
+# A judgement on time: drawing a binomial count costs about as much as updating this many labels,
+# and is worth it only past so many trials in all.
+TRIALS_PER_DRAW = 20
+MIN_POOLED_TRIALS = 2000
 
 
 class ExactModel(Specification):
@@ -47,9 +54,14 @@ class ExactModel(Specification):
 
     Examples
     --------
-    >>> res = cs.ExactModel([0, 0, 0, 1, 1, 1], [1, 2, 3, 4, 5, 6]).fit(rng=0)
-    >>> float(res.conf_int().loc["x1", "upper"])
-    inf
+    None of 12 controls had the event, and 5 of 12 treated patients did. The estimated odds ratio is
+    infinite, but it has a finite lower limit:
+
+    >>> import confsets as cs
+    >>> trial = {"ill": [0, 5], "well": [12, 7], "treated": [0, 1]}
+    >>> res = cs.ExactModel.from_formula("ill + well ~ treated", trial).fit(rng=0)
+    >>> res.odds_ratios().loc["treated"].round(1).to_dict()
+    {'odds_ratio': inf, 'lower': 1.7, 'upper': inf}
     """
 
     def fit(
@@ -60,7 +72,6 @@ class ExactModel(Specification):
         ranks: tuple[int, int] | None = None,
         n_jobs: int = 1,
         dispersion: bool | None = None,
-        **unknown: Any,
     ) -> ExactResults:
         """Fix the region. Intervals and diagnostics are computed when first used.
 
@@ -80,42 +91,57 @@ class ExactModel(Specification):
         dispersion : bool, optional
             In place of the model's.
         """
-        refuse_options(ExactModel.fit, unknown)
         m = read_m(m)
         if m < self.ranker.fewest_sets:
             raise OptionError(f"This ranker needs m of at least {self.ranker.fewest_sets}.")
-        if ranks is None:
-            ranks = 1, top_rank(read_alpha(0.05 if alpha is None else alpha), m)
-        elif alpha is not None:
-            raise OptionError("Give alpha or ranks, not both: the ranks set the level.")
-        elif np.shape(ranks) != (2,):
-            raise OptionError(f"ranks must be a pair (p, q); got {ranks!r}.")
-        p = int(number("p in ranks=(p, q)", ranks[0], 0, m + 1, whole=True))
-        q = int(number("q in ranks=(p, q)", ranks[1], p - 1, m + 1, whole=True))
+        ranks = _read_ranks(ranks, alpha, m)
         dispersion = self.dispersion if dispersion is None else self.read_dispersion(dispersion)
         region = self._region(m, seeds.as_seed(rng))
-        return ExactResults(self, RankSet(self, region, (p, q), dispersion, n_jobs))
+        return ExactResults(self, RankSet(self, region, ranks, dispersion, n_jobs))
+
+    def _pools_trials(self) -> bool:
+        """Whether each cell's events are drawn at once, which only the default ranker allows."""
+        if self.stratified or not isinstance(self.ranker, Score):
+            return False
+        many = self.sample.nobs > max(MIN_POOLED_TRIALS, TRIALS_PER_DRAW * len(self.cells.trials))
+        return many and self.family.response_distribution.binary
 
     def _region(self, m: int, seed: int) -> Region:
-        """The rank test, with a row for each trial unless the default ranker can pool very many."""
-        cells, nobs, default = self.cells, self.sample.nobs, isinstance(self.ranker, Score)
-        distribution = self.family.response_distribution
-        pooled = default and nobs > max(FEW_TRIALS, TRIALS_A_DRAW * len(cells.trials))
-        pooled &= distribution.binary and not self.stratified
-        n = len(cells.trials) if pooled else nobs
+        """The rank test, with a row for each trial unless they are pooled."""
+        cells, distribution = self.cells, self.family.response_distribution
+        pooled = self._pools_trials()
+        n = len(cells.trials) if pooled else self.sample.nobs
         limits.enforce(
-            ROWS, n, "Here each trial is a row. Use the default ranker on pooled counts."
+            ROW_LIMIT, n, "Here each trial is a row. Use the default ranker on pooled counts."
         )
         limits.enforce("labels (m times n) in an exact model", m * n, "Lower m.")
+        labels: Labels
         if self.stratified:
-            each = one_row_a_trial(cells)
-            within = StratifiedLabels(distribution, each.events, m, seed)
-            return Region(each.model, within, self.ranker, cells)
+            trials = one_row_per_trial(cells)
+            labels = StratifiedLabels(distribution, trials.events, m, seed)
+            return Region(trials.model, labels, self.ranker, cells)
         if pooled:
-            labels = CountLabels(Shares(cells.trials), cells.shares, m, seed)
-            return Region(cells.model, labels, moving_score(self.family, cells.model.X), cells)
-        # Another ranker may rely on the user's order.
-        rows = np.argsort(self.places, kind="stable") if default else np.arange(len(self.places))
+            labels = PooledLabels(BinomialProportion(cells.trials), cells.proportions, m, seed)
+            ranker = VaryingScore.for_family(self.family, cells.model.X)
+            return Region(cells.model, labels, ranker, cells)
+        if isinstance(self.ranker, Score):
+            rows = np.argsort(self.cell_codes, kind="stable")
+        else:  # another ranker may rely on the user's order
+            rows = np.arange(len(self.cell_codes))
         rows = np.repeat(rows, self.start.sizes[rows].astype(int))
         model = replace(self.start.on_rows(rows), trials=None)
-        return Region(model, Labels(distribution, self.sample.y[rows], m, seed), self.ranker, cells)
+        labels = Labels(distribution, self.sample.y[rows], m, seed)
+        return Region(model, labels, self.ranker, cells)
+
+
+def _read_ranks(ranks: tuple[int, int] | None, alpha: float | None, m: int) -> tuple[int, int]:
+    """The lowest and the highest rank that the region accepts."""
+    if ranks is None:
+        return 1, top_rank(read_alpha(DEFAULT_ALPHA if alpha is None else alpha), m)
+    if alpha is not None:
+        raise OptionError("Give alpha or ranks, not both: the ranks set the level.")
+    if np.shape(ranks) != (2,):
+        raise OptionError(f"ranks must be a pair (p, q); got {ranks!r}.")
+    p = int(number("p in ranks=(p, q)", ranks[0], 0, m + 1, whole=True))
+    q = int(number("q in ranks=(p, q)", ranks[1], p - 1, m + 1, whole=True))
+    return p, q

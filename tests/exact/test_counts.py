@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from scipy import special, stats
 
 import confsets as cs
-from confsets_resampling.engine.counts import Shares
+from confsets_resampling.engine.counts import BinomialProportion
 from samples import covers, table
 
 DOSES = np.arange(6.0)
@@ -37,7 +37,7 @@ def litters():
 def test_a_drawn_count_is_the_binomial_quantile():
     trials, prob = np.array([1.0, 7, 300, 1e7]), np.array([0.4, 0.0, 0.999, 0.2])
     uniforms = np.random.default_rng(0).random((200, 4))
-    drawn = Shares(trials).draw(uniforms, prob) * trials
+    drawn = BinomialProportion(trials).draw(uniforms, prob) * trials
     np.testing.assert_allclose(drawn, stats.binom.ppf(uniforms, trials, prob))
 
 
@@ -80,7 +80,7 @@ def test_the_allowance_reaches_predictions_and_bands_and_can_be_turned_off(litte
 
 def test_the_dispersion_test_holds_its_level():
     rng = np.random.default_rng(0)
-    found = [model(counts(5, rng)).fit()._rank_set.dispersion.pvalue for _ in range(60)]
+    found = [model(counts(5, rng)).fit()._rank_set.dispersion_test.pvalue for _ in range(60)]
     assert 0.1 < np.mean(np.less(found, 0.5)) < 0.6 and np.mean(np.less(found, 0.05)) < 0.1
 
 

@@ -1,5 +1,7 @@
 """The default intervals and tests, against transcriptions, enumeration and other methods."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,15 +9,15 @@ import statsmodels.api as sm
 from scipy import optimize, special, stats
 
 import confsets as cs
+from confsets_resampling.profile.importance_sampling import simulate_tail
 from confsets_resampling.profile.null import Combinations, LogOdds
-from confsets_resampling.profile.simulation import simulate
 from samples import LAWS, clinic, covers, logit_data, table
 
 
 def null_fit(res, value):
     """The observed fit with the last parameter held at `value`."""
     last = Combinations(np.eye(len(res.params))[-1:])
-    return res._rank_set.refits.own.observed.under(last, np.array([value]))
+    return res._rank_set.refits.nominal.observed.null_fit(last, np.array([value]))
 
 
 def two_arms(events, trials, **options):
@@ -56,11 +58,13 @@ def test_a_two_by_two_p_value_is_berger_and_boos_by_brute_force(events, trials):
     rates = rates[2 * (logliks[0] - logliks[1:]) <= stats.chi2.isf(1e-4, 1), None]
     masses = [stats.binom.pmf(np.arange(n + 1), n, rates) for n in trials]
     tails = np.einsum("ra,ab,rb->r", masses[0], ratios >= ratios[events] - 1e-9, masses[1])
-    assert two_arms(events, trials).pvalues["x"] == pytest.approx(1e-4 + tails.max(), rel=0.01)
+    expected = 1e-4 + tails.max()
+    assert two_arms(events, trials).wald_test("x").pvalue == pytest.approx(expected, rel=0.01)
 
 
 def test_sparse_arms_are_told_apart_as_well_as_by_fishers_test():
-    assert two_arms((0, 8), (100, 100)).pvalues["x"] < stats.fisher_exact([[0, 100], [8, 92]])[1]
+    ours = two_arms((0, 8), (100, 100)).wald_test("x").pvalue
+    assert ours < stats.fisher_exact([[0, 100], [8, 92]])[1]
 
 
 def test_a_small_discrete_design_needs_no_seed():
@@ -71,8 +75,8 @@ def test_a_small_discrete_design_needs_no_seed():
 
 def test_simulation_agrees_with_enumeration():
     listed, drawn = (two_arms((20, 33), (90, 90), m=m, rng=0) for m in (1000, 100))
-    assert listed._rank_set.refits.own.enumeration
-    assert not drawn._rank_set.refits.own.enumeration
+    assert listed._rank_set.refits.nominal.enumeration
+    assert not drawn._rank_set.refits.nominal.enumeration
     np.testing.assert_allclose(drawn.conf_int(), listed.conf_int(), atol=0.04)
     assert drawn.pvalues["x"] == pytest.approx(listed.pvalues["x"], rel=0.25)
 
@@ -81,10 +85,10 @@ def test_simulation_agrees_with_enumeration():
 def test_tilted_and_screened_sets_give_the_tail_of_plain_ones(name):
     y, X = logit_data(25, [0, 0.5, 1.0])
     fit = null_fit(cs.ExactModel(y, X, name).fit(), -0.4)
-    law, rng = fit.observed.law, np.random.default_rng(0)
-    prob = law.objective.moments(fit.centre[None])[0]
-    plain = fit.statistics(1.0 * (rng.random((40_000, 25)) < prob), fit.centre) >= fit.ratio
-    tail = simulate(fit, fit.centre, 10_000, rng)
+    rng = np.random.default_rng(0)
+    prob = fit.observed.objective.moments(fit.point[None])[0]
+    plain = fit.statistics(1.0 * (rng.random((40_000, 25)) < prob), fit.point) >= fit.ratio
+    tail = simulate_tail(fit, fit.point, 10_000, rng)
     assert 0.003 < plain.mean() < 0.2
     assert abs(tail.probability - plain.mean()) < 3 * np.hypot(tail.error, stats.sem(plain))
     assert tail.error < stats.sem(plain[:10_000]) / 1.5
@@ -105,14 +109,14 @@ def test_the_order_of_the_rows_changes_nothing():
 def test_seeds_agree_on_spector_and_a_large_p_value_is_near_the_likelihood_ratios():
     students = sm.datasets.spector.load_pandas().data
     model = cs.ExactModel.from_formula("GRADE ~ GPA + TUCE + PSI", students)
-    found = [model.fit(rng=seed).t_test("PSI").pvalues.iloc[0] for seed in range(3)]
+    found = [model.fit(rng=seed).wald_test("PSI").pvalue for seed in range(3)]
     assert 0.01 < min(found) < max(found) < min(found) + 0.003
     fits = [
         sm.Logit.from_formula(f"GRADE ~ GPA + PSI{more}", students).fit(disp=0)
         for more in (" + TUCE", "")
     ]
     ratio = special.chdtrc(1, 2 * (fits[0].llf - fits[1].llf))
-    assert model.fit(rng=0).t_test("TUCE").pvalues.iloc[0] == pytest.approx(ratio, abs=0.08)
+    assert model.fit(rng=0).wald_test("TUCE").pvalue == pytest.approx(ratio, abs=0.08)
 
 
 def test_rare_events_in_many_rows_give_nearly_the_profile_interval():
@@ -143,7 +147,8 @@ def test_a_family_that_loses_a_parameter_under_the_null_is_as_sharp_as_logit():
         for f in (family, "logit")
     )
     assert custom.pvalues["slope"] == 1 / 400
-    np.testing.assert_allclose(custom.conf_int().loc["slope"], logit.conf_int().loc["x"], atol=0.06)
+    slope = logit.t_test("x").conf_int().iloc[0]
+    np.testing.assert_allclose(custom.conf_int().loc["slope"], slope, atol=0.06)
     np.testing.assert_allclose(custom.conf_int().loc["ld50"], *logit.inverse(0.5).pieces, atol=0.05)
 
 
@@ -151,7 +156,8 @@ def test_a_null_far_from_the_data_is_rejected_in_a_nonlinear_family():
     rng = np.random.default_rng(0)
     y = rng.random(100) < 0.3
     res = cs.ExactModel(y, rng.normal(2 * y - 1.0), "gaussian-mixture").fit(m=100, rng=0)
-    assert res.pvalues["p"] == 0.01 and res.conf_int().loc["p", "lower"] > 0.15
+    test = res.t_test("p")
+    assert test.pvalue == 0.01 and test.conf_int().lower.item() > 0.15
 
 
 @pytest.mark.parametrize(("name", "far"), [("logit", 100), ("probit", 30), ("cloglog", 1e6)])
@@ -184,7 +190,7 @@ def test_a_null_fit_stays_on_its_surface_past_a_far_row(name, far):
     res = cs.ExactModel(y, X, name).fit()
     for value in -np.geomspace(0.01, 10, 20):
         fit = null_fit(res, value)
-        assert (fit.observed.law.objective.basis @ fit.centre)[-1] == pytest.approx(value)
+        assert (fit.observed.objective.basis @ fit.point)[-1] == pytest.approx(value)
 
 
 DOSED = {"s": [3, 4, 5, 6, 5], "f": [7, 6, 5, 4, 5], "x": np.arange(5.0)}
@@ -198,17 +204,19 @@ def test_outcomes_with_equal_sums_are_merged_rightly_under_an_offset(sign):
         cs.ExactModel.from_formula("s + f ~ x", rows, offset="o").fit()
         for rows in (data, data.assign(x=data.x + 0.5))
     )
-    listed = [len(r._rank_set.refits.own.enumeration.outcomes.events) for r in (merged, apart)]
+    listed = [len(r._rank_set.refits.nominal.enumeration.outcomes.events) for r in (merged, apart)]
     assert listed[0] < listed[1] == 11**4
     np.testing.assert_allclose(*(r.t_test("x").table for r in (merged, apart)), rtol=1e-3)
 
 
+@cache
+def table_at_offset(offset):
+    return table(cs.ExactModel.from_formula("s + f ~ x", DOSED, offset=np.full(5, offset)).fit())
+
+
 @pytest.mark.parametrize("offset", [-100.0, 35.0, 1000.0])
 def test_a_constant_offset_moves_only_the_intercept(offset):
-    plain, moved = (
-        table(cs.ExactModel.from_formula("s + f ~ x", DOSED, offset=np.full(5, o)).fit())
-        for o in (0.0, offset)
-    )
+    plain, moved = table_at_offset(0.0), table_at_offset(offset)
     np.testing.assert_allclose(moved + np.array([[offset], [0]]), plain, atol=2e-3)
 
 
@@ -218,7 +226,7 @@ def test_a_probability_that_rounds_to_one_is_still_in_doubt():
     )
     data = {"s": [1, 1, 2, 3], "f": [3, 3, 2, 1], "x": [0, 1, 2, 3]}
     res = cs.ExactModel.from_formula("s + f ~ x", data, family).fit(m=100, rng=0)
-    assert res.conf_int().loc["b", "lower"] < -0.1
+    assert res.t_test("b").conf_int().lower.item() < -0.1
     bounds = res.get_prediction({"x": [-100, 100]}).conf_int()
     np.testing.assert_allclose(bounds, [[0, 1], [0, 1]], atol=1e-3)
     assert res._rank_set.refits.accepts(LogOdds(family, np.array([1e5])), 0.0, 0.05)

@@ -8,7 +8,7 @@ from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
 import confsets as cs
-from confsets_resampling.calibration.bounded_mean import chance_positive
+from confsets_resampling.calibration.bounded_mean import probability_positive
 
 
 def predictions(n, truth=lambda odds: odds):
@@ -17,11 +17,11 @@ def predictions(n, truth=lambda odds: odds):
     return 1.0 * (rng.random(n) < special.expit(truth(odds))), special.expit(odds)
 
 
-def test_the_saddlepoint_is_a_simulations_chance():
+def test_the_saddlepoint_matches_a_simulated_probability():
     rng = np.random.default_rng(0)
     values = rng.lognormal(size=15) - 1.4
     simulated = np.mean(rng.exponential(size=(200_000, 15)) @ values > 0)
-    assert chance_positive(values) == pytest.approx(simulated, rel=0.05)
+    assert probability_positive(values) == pytest.approx(simulated, rel=0.05)
 
 
 @pytest.mark.parametrize("events", [0, 1, 7, 20])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-LAWS = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
+LATENT_DISTRIBUTIONS = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Design:
 
     def prob(self):
         with np.errstate(over="ignore"):
-            return LAWS[self.link].cdf(self.X @ self.theta)
+            return LATENT_DISTRIBUTIONS[self.link].cdf(self.X @ self.theta)
 
     def draw(self, rng):
         return 1.0 * (rng.random(len(self.X)) < self.prob())
@@ -35,9 +35,10 @@ def plain(rng, n, d):
 
 def skewed(rng, n, d):
     X = plain(rng, n, d)
-    X[:, 0] = (
-        rng.lognormal(0, rng.uniform(1, 2), n) if rng.random() < 0.6 else rng.standard_cauchy(n)
-    )
+    if rng.random() < 0.6:
+        X[:, 0] = rng.lognormal(0, rng.uniform(1, 2), n)
+    else:
+        X[:, 0] = rng.standard_cauchy(n)
     return X
 
 
@@ -52,11 +53,13 @@ def discrete(rng, n, d):
 
 
 def collinear(rng, n, d):
-    share = rng.uniform(0.9, 0.99)
-    return np.sqrt(share) * rng.normal(size=(n, 1)) + np.sqrt(1 - share) * rng.normal(size=(n, d))
+    correlation = rng.uniform(0.9, 0.99)
+    common = np.sqrt(correlation) * rng.normal(size=(n, 1))
+    return common + np.sqrt(1 - correlation) * rng.normal(size=(n, d))
 
 
-# The inputs; the range of n; that of the number of parameters; the link.
+# The inputs; the range of n; that of the number of parameters; the link. Inputs of None are
+# of a kind drawn at random.
 KINDS = {
     "tiny": (plain, (10, 25), (2, 3), "logit"),
     "small": (plain, (25, 100), (2, 6), "logit"),
@@ -76,7 +79,8 @@ def random_design(kind, rng):
     """Slopes are normal, with a standard deviation of 0.8 on the logit's scale."""
     inputs, sizes, (fewest, most), link = KINDS[kind]
     inputs = inputs or rng.choice([plain, plain, skewed, far, discrete])
-    n, k = size(rng, *sizes), rng.integers(fewest, most + 1)
+    n = size(rng, *sizes)
+    k = rng.integers(fewest, most + 1)
     X = np.column_stack([np.ones(n), inputs(rng, n, k - 1)])
     if np.linalg.matrix_rank(X) < k:
         return random_design(kind, rng)

@@ -28,8 +28,8 @@ TRUTHS = {
 
 def hosmer_lemeshow(y, prob):
     bins = np.array_split(np.argsort(prob), 10)
-    gaps = [(y[b] - prob[b]).sum() ** 2 / (prob[b].sum() * (1 - prob[b].mean())) for b in bins]
-    return special.chdtrc(10, sum(gaps))
+    terms = [(y[b] - prob[b]).sum() ** 2 / (prob[b].sum() * (1 - prob[b].mean())) for b in bins]
+    return special.chdtrc(10, sum(terms))
 
 
 def trial(name, rng):
@@ -51,5 +51,6 @@ if __name__ == "__main__":
     show(rows, 2)
     power = np.array([[row["ours"], row["Hosmer-Lemeshow"]] for row in rows[2:]])
     for label, part in [("the first four", power[:4]), ("all", power)]:
-        print(f"Mean power over {label} alternatives: {part.mean(axis=0).round(3)}, ", end="")
-        print(f"a ratio of {np.divide(*part.mean(axis=0)):.2f}")
+        means = part.mean(axis=0)
+        ratio = means[0] / means[1]
+        print(f"Mean power over {label} alternatives: {means.round(3)}, a ratio of {ratio:.2f}")

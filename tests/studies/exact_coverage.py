@@ -22,14 +22,14 @@ def draw(kind, seed, run):
 
 
 def interval(kind, seed, run):
+    """Four rows: our limits and p-value, Firth's, the profile's, and the truth and the estimate."""
     design, y, res, j = draw(kind, seed, run)
-    estimate, *ours = res.t_test(np.eye(len(design.theta))[j]).table.iloc[0][
-        ["estimate", "lower", "upper", "pvalue"]
-    ]
+    row = res.t_test(np.eye(len(design.theta))[j]).table.iloc[0]
+    ours = [row["lower"], row["upper"], row["pvalue"]]
     peers = [
         peer(design.X, y, j, design.link) for peer in (logistic_peers.firth, logistic_peers.profile)
     ]
-    return [ours, *peers, [design.theta[j], estimate, 0]]
+    return [ours, *peers, [design.theta[j], row["estimate"], 0]]
 
 
 def accepts_truth(kind, seed, run):
@@ -42,7 +42,7 @@ def summarise(kind, args):
     ours, firths, profiles, facts = runs(interval, kind, args.reps, args).swapaxes(0, 1)
     truth, estimate, _ = facts.T
 
-    def rate(found):
+    def coverage(found):
         solved = ~np.isnan(found).any(axis=1)
         return 100 * covers(found[solved], truth[solved]).mean()
 
@@ -51,8 +51,8 @@ def summarise(kind, args):
         "kind": kind,
         "test": 100 * runs(accepts_truth, kind, MORE_TESTS * args.reps, args).mean(),
         "interval": 100 * covers(ours, truth).mean(),
-        "Firth": rate(firths),
-        "profile": rate(profiles),
+        "Firth": coverage(firths),
+        "profile": coverage(profiles),
         **logistic_peers.compare(ours, firths, profiles),
         "at odds": int((~agrees).sum()),
     }

@@ -21,13 +21,13 @@ SMALL_RATIO = 0.5
 
 
 def accepts(res, quantity, truth, side=0):
-    def holds(test):
-        fit = test.observed.under(quantity, np.array([truth]), side)
+    def test_accepts(test):
+        fit = test.observed.null_fit(quantity, np.array([truth]), side)
         if fit and fit.statistic < SMALL_RATIO:
             return True
         return test.pvalue(quantity, np.array([truth]), ALPHA, side).value > ALPHA
 
-    return any(map(holds, res._rank_set.own_refits.tests))
+    return any(map(test_accepts, res._rank_set.full_refits.tests))
 
 
 def verdicts(design, rng):
@@ -39,11 +39,12 @@ def verdicts(design, rng):
 
 def intervals(design, rng):
     res, quantity, truth = design(rng)
-    lower, upper = res._rank_set.refitted([(quantity, 0.0)], res._rank_set.critical_count(None), 0)[
-        0
-    ].bounds
-    held = lower <= truth <= upper
-    return {"interval": held, "accepted but left out": accepts(res, quantity, truth) and not held}
+    rank_set = res._rank_set
+    (interval,) = rank_set.refit_intervals([(quantity, 0.0)], rank_set.critical_count(None), 0)
+    lower, upper = interval.bounds
+    covered = lower <= truth <= upper
+    left_out = accepts(res, quantity, truth) and not covered
+    return {"interval": covered, "accepted but left out": left_out}
 
 
 def coefficient(res, name):
@@ -52,7 +53,8 @@ def coefficient(res, name):
 
 def trial_data(rng, sizes, rare=False):
     """Two arms, and up to three covariates. The true risks are for each arm."""
-    n, d = round(np.exp(rng.uniform(*np.log(sizes)))), rng.integers(4)
+    n = round(np.exp(rng.uniform(*np.log(sizes))))
+    d = rng.integers(4)
     data = pd.DataFrame(rng.normal(size=(n, d))).add_prefix("x")
     base = rng.normal(-3 if rare else 0, 0.7) + data.to_numpy() @ rng.normal(0, 0.8, d)
     risks = special.expit(np.array([base, base + rng.normal()]))
@@ -62,24 +64,28 @@ def trial_data(rng, sizes, rare=False):
 
 def effect(kind, sizes, rare, rng):
     data, risks = trial_data(rng, sizes, rare)
-    res, (before, after) = FIT("y ~ .", data).fit(rng=rng), risks.mean(axis=1)
+    res = FIT("y ~ .", data).fit(rng=rng)
+    before, after = risks.mean(axis=1)
     truth = after - before if kind == "difference" else np.log(after / before)
-    return res, res.average_effect("t", kind)._set._parts[0], truth
+    return res, res.average_effect("t", kind)._set.quantities[0], truth
 
 
 def potency(rng):
-    n, slope, shift = rng.choice([2, 5, 10]), rng.uniform(0.7, 2), rng.normal(0, 0.7)
+    n = rng.choice([2, 5, 10])
+    slope = rng.uniform(0.7, 2)
+    shift = rng.normal(0, 0.7)
     data = pd.DataFrame({"dose": np.tile(np.arange(5) - 2, 2), "t": np.repeat([0, 1], 5)})
     data["s"] = rng.binomial(n, special.expit(slope * (data.dose + shift * data.t)))
     res = FIT("s + f ~ dose + t", data.assign(f=n - data.s)).fit(rng=rng, dispersion=False)
-    return res, res.transform(lambda b: b["t"] / b["dose"])._set._parts[0], shift
+    return res, res.transform(lambda b: b["t"] / b["dose"])._set.quantities[0], shift
 
 
 def stratified(count, size, rng):
     """The strata's own risks are confounded with the exposure."""
     while True:
         strata = np.repeat(np.arange(rng.integers(*count)), rng.integers(*size))
-        level, d = rng.normal(size=strata[-1] + 1)[strata], rng.integers(3)
+        level = rng.normal(size=strata[-1] + 1)[strata]
+        d = rng.integers(3)
         data = pd.DataFrame(rng.normal(size=(len(strata), d))).add_prefix("x")
         data["t"] = 1 * (rng.random(len(strata)) < special.expit(level - 0.5))
         beta = rng.normal(size=d + 1)
@@ -95,7 +101,8 @@ def rates(sizes, events, alpha, rng):
     """About so many events a row, with the variance μ + αμ²."""
     n, d = rng.integers(*sizes), rng.integers(3)
     data = pd.DataFrame(rng.normal(size=(n, d))).add_prefix("x").assign(t=np.arange(n) % 2)
-    beta, years = rng.normal(0, 0.5, d + 1), rng.lognormal(0, 0.7, n)
+    beta = rng.normal(0, 0.5, d + 1)
+    years = rng.lognormal(0, 0.7, n)
     mean = events * years * np.exp(data.to_numpy() @ beta)
     y = rng.poisson(rng.gamma(1 / alpha, alpha * mean) if alpha else mean)
     res = FIT("y ~ .", data.assign(y=y), "poisson", exposure=years).fit(rng=rng)
@@ -134,19 +141,20 @@ def bounds(args):
 
 
 def miettinen_nurminen(events, trials):
+    """The score interval for a difference of two risks."""
+
     def excess(difference):
-        def slope(p):
+        def score(p):
             risks = np.array([p, p + difference])
             return ((events - trials * risks) / (risks * (1 - risks))).sum()
 
         low, high = max(0, -difference) + 1e-10, min(1, 1 - difference) - 1e-10
-        p = (
-            low
-            if slope(low) < 0
-            else high
-            if slope(high) > 0
-            else optimize.brentq(slope, low, high)
-        )
+        if score(low) < 0:
+            p = low
+        elif score(high) > 0:
+            p = high
+        else:
+            p = optimize.brentq(score, low, high)
         risks = np.array([p, p + difference])
         variance = (risks * (1 - risks) / trials).sum() * trials.sum() / (trials.sum() - 1)
         return (estimate - difference) ** 2 - stats.chi2.isf(ALPHA, 1) * variance
@@ -163,9 +171,8 @@ def arms(events, trials):
 
 
 def width_ratio(events, trials):
-    return np.diff(arms(events, trials).conf_int()).item() / np.ptp(
-        miettinen_nurminen(events, trials)
-    )
+    ours = np.diff(arms(events, trials).conf_int()).item()
+    return ours / np.ptp(miettinen_nurminen(events, trials))
 
 
 def adjusted_ratio(n, rng):
@@ -191,7 +198,7 @@ def adjustment(args):
         yield {"rows": n, **found["mean"]}
 
 
-def inferior(events, trials, margin):
+def rejects_inferiority(events, trials, margin):
     return arms(np.array(events), trials).t_test({"t": -margin}, 0.025, "greater").pvalue <= 0.025
 
 
@@ -199,8 +206,11 @@ def margins(args):
     """The size at 2.5%, from every outcome, over all risks that are at least the margin worse."""
     for trials, margin in [((10, 10), 0.2), ((20, 20), 0.1), ((12, 30), 0.15)]:
         trials, shape = np.array(trials), np.add(trials, 1)
-        tests = (delayed(inferior)(events, trials, margin) for events in np.ndindex(*shape))
-        region, risks = np.reshape(Parallel(args.jobs)(tests), shape), np.linspace(0, 1, 401)
+        tests = (
+            delayed(rejects_inferiority)(events, trials, margin) for events in np.ndindex(*shape)
+        )
+        region = np.reshape(Parallel(args.jobs)(tests), shape)
+        risks = np.linspace(0, 1, 401)
         first, second = (stats.binom.pmf(np.arange(n + 1), n, risks[:, None]) for n in trials)
         sizes = (first @ region @ second.T)[risks - risks[:, None] <= -margin + 1e-9]
         yield {"arms": "{} and {}".format(*trials), "margin": margin, "size": 100 * sizes.max()}
@@ -213,7 +223,8 @@ def rates_differ(events, exposures):
 
 def two_rates(args, most=30):
     """From every outcome, beside the conditional binomial test, for means from 0.5 to 14."""
-    means, outcomes = np.geomspace(0.5, 14, 25), list(np.ndindex(most, most))
+    means = np.geomspace(0.5, 14, 25)
+    outcomes = list(np.ndindex(most, most))
     masses = stats.poisson.pmf(np.arange(most), means[:, None])
     for ratio in (1, 2, 5):
         ours = Parallel(args.jobs)(delayed(rates_differ)(y, [1, ratio]) for y in outcomes)

@@ -57,19 +57,22 @@ def one_hit(rng):
 
 
 def mixture(rng):
-    name, law = [("laplace", stats.laplace), ("gaussian", stats.norm)][rng.integers(2)]
+    name, distribution = ("gaussian", stats.norm) if rng.integers(2) else ("laplace", stats.laplace)
     theta = rng.uniform([0.2, 0.8], [0.8, 2])
     y = rng.random(size(rng, 20, 300)) < theta[0]
-    x = law.rvs(2 * y - 1, theta[1], random_state=rng)
+    x = distribution.rvs(2 * y - 1, theta[1], random_state=rng)
     return cs.ExactModel(y, x, f"{name}-mixture"), theta
 
 
 def counts(rng, correlation=0.0):
-    rows, theta = size(rng, 8, 60), rng.normal(0, 0.8, 2)
+    rows = size(rng, 8, 60)
+    theta = rng.normal(0, 0.8, 2)
     x = rng.normal(size=rows) if rng.random() < 0.5 else np.arange(rows) % 2.0
-    trials, prob = 1 + rng.poisson(size(rng, 4, 100), rows), special.expit(theta[0] + theta[1] * x)
+    trials = 1 + rng.poisson(size(rng, 4, 100), rows)
+    prob = special.expit(theta[0] + theta[1] * x)
     if correlation:
-        prob = rng.beta(*(1 / correlation - 1) * np.array([prob, 1 - prob]))
+        concentration = 1 / correlation - 1
+        prob = rng.beta(concentration * prob, concentration * (1 - prob))
     events = rng.binomial(trials, prob)
     data = pd.DataFrame({"s": events, "f": trials - events, "x": x})
     return cs.ExactModel.from_formula("s + f ~ x", data), theta
@@ -80,8 +83,10 @@ def overdispersed(rng):
 
 
 def offset(rng):
-    x, theta = np.arange(size(rng, 4, 12)) % 4.0, rng.normal(0, 0.5, 2)
-    trials, shifts = 1 + rng.poisson(size(rng, 2, 20), len(x)), rng.normal(size=len(x))
+    x = np.arange(size(rng, 4, 12)) % 4.0
+    theta = rng.normal(0, 0.5, 2)
+    trials = 1 + rng.poisson(size(rng, 2, 20), len(x))
+    shifts = rng.normal(size=len(x))
     events = rng.binomial(trials, special.expit(theta[0] + theta[1] * x + shifts))
     data = pd.DataFrame({"s": events, "f": trials - events, "x": x})
     return cs.ExactModel.from_formula("s + f ~ x", data, offset=shifts), theta
@@ -115,25 +120,26 @@ def quasi_binomial(res, j):
 
 def profile(res, j, ours):
     """From a grid over twice our interval; NaN if that does not close it."""
-    cells, family, top = res.model.cells, res.model.family, res.params.to_numpy()
+    cells, family = res.model.cells, res.model.family
+    mle = res.params.to_numpy()
     limits = np.array(family.bounds(cells.model.X))
 
     def deviance(theta):
         prob = family.prob(theta[None], cells.model.X)[0].clip(1e-12, 1 - 1e-12)
         return -2 * (cells.events @ np.log(prob) + (cells.trials - cells.events) @ np.log1p(-prob))
 
-    def end(reach):
-        rest, box = np.delete(top, j), np.delete(limits, j, axis=1).T
-        for value in np.clip(top[j] + reach * np.linspace(0, 2, 100), *limits[:, j]):
+    def end(distance):
+        rest, box = np.delete(mle, j), np.delete(limits, j, axis=1).T
+        for value in np.clip(mle[j] + distance * np.linspace(0, 2, 100), *limits[:, j]):
             found = optimize.minimize(
                 lambda r, v=value: deviance(np.insert(r, j, v)), rest, bounds=box
             )
-            if found.fun > deviance(top) + CUTOFF or (value != top[j] and value in limits[:, j]):
-                return value - reach / 100
+            if found.fun > deviance(mle) + CUTOFF or (value != mle[j] and value in limits[:, j]):
+                return value - distance / 100
             rest = found.x
-        return np.nan if reach else top[j]
+        return np.nan if distance else mle[j]
 
-    return [end(bound - top[j]) for bound in ours] if np.isfinite(ours).all() else [np.nan] * 2
+    return [end(bound - mle[j]) for bound in ours] if np.isfinite(ours).all() else [np.nan] * 2
 
 
 def interval(kind, seed, run):
@@ -144,8 +150,8 @@ def interval(kind, seed, run):
         peer = quasi_binomial(res, j) if res.model.counts else profile(res, j, ours)
     agrees = covers([ours], row["estimate"]) & (covers([ours], 0) == (row["pvalue"] > 0.05))
     ratio = np.ptp(ours) / np.ptp(peer)
-    covered = np.where(np.isnan(ratio), np.nan, covers([peer], theta[j]))
-    return *covers([ours], theta[j]), *covered, ratio, *~agrees
+    peer_covers = np.nan if np.isnan(ratio) else covers([peer], theta[j]).item()
+    return covers([ours], theta[j]).item(), peer_covers, ratio, not agrees.item()
 
 
 def summarise(kind, args):

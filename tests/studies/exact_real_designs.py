@@ -12,11 +12,12 @@ from statsmodels.discrete.conditional_models import ConditionalLogit
 
 import confsets as cs
 
-MOST_ROWS, SET_SIZE = 150, 4
+MAX_ROWS = 150
+SET_SIZE = 4
 
 
 class Unsuited(Exception):
-    pass
+    """The comparison does not apply to this table."""
 
 
 def effect(data, X):
@@ -43,8 +44,9 @@ def rates(data, X):
 
 def dispersed(data, X):
     """Only where extra variation is found. The interval is set against the negative binomial's."""
-    ours, design = cs.ExactModel(data.y, X, "poisson").fit(rng=0), sm.add_constant(X)
-    if not ours._rank_set.refits.extra:
+    ours = cs.ExactModel(data.y, X, "poisson").fit(rng=0)
+    design = sm.add_constant(X)
+    if not ours._rank_set.refits.overdispersion:
         raise Unsuited
     try:
         bounds = sm.NegativeBinomial(data.y, design).fit(disp=0, maxiter=500).conf_int().iloc[1]
@@ -53,8 +55,10 @@ def dispersed(data, X):
     return ours, rates(data, X)[1], bounds
 
 
-def judged(work, name, data):
-    data, row = data[:MOST_ROWS], {"model": work.__name__, "table": name, "failed": False}
+def compare(work, name, data):
+    """One row of the report, or None if the model does not suit the table."""
+    data = data[:MAX_ROWS]
+    row = {"model": work.__name__, "table": name, "failed": False}
     X = data.filter(like="x").select_dtypes("number").iloc[:, :3]
     try:
         with warnings.catch_warnings():
@@ -86,8 +90,10 @@ if __name__ == "__main__":
     cases = []
     for name, data in tables(args.seed, args.reps).items():
         counts = data.y.min() >= 0 and not (data.y % 1).any() and data.y.sum() < 1e9
-        works = [effect, strata] * ("event" in data) + [rates, dispersed] * bool(counts)
-        cases += [delayed(judged)(work, name, data) for work in works]
+        works = [effect, strata] if "event" in data else []
+        if counts:
+            works += [rates, dispersed]
+        cases += [delayed(compare)(work, name, data) for work in works]
     found = pd.DataFrame(filter(None, Parallel(args.jobs)(cases)))
     show(summary(*pair) for pair in found.groupby("model", sort=False))
     odd = found.failed.astype(bool) | (found.gap > 0.01) | ~found.width.between(0.5, 2)

@@ -8,8 +8,8 @@ from scipy import special, stats
 from shared import options, show
 
 import confsets as cs
+from confsets_resampling.profile.importance_sampling import simulate_tail
 from confsets_resampling.profile.null import Combinations
-from confsets_resampling.profile.simulation import simulate
 
 SMALL = [kind for kind in KINDS if kind not in ("large", "rare")]
 
@@ -26,16 +26,16 @@ def tails_at_a_bound(seed, run):
     k, refits = len(design.theta), res._rank_set.refits
     j = rng.integers(k)
     quantity = Combinations(np.eye(k)[[j]])
-    bound = refits.bound(quantity, (-1) ** run, 0.05).value
+    bound = refits.bound(quantity, -1 if run % 2 else 1, 0.05).value
     if np.isinf(bound):
         return np.nan
-    test = refits.own
-    fit = test.observed.under(quantity, np.array([bound]))
-    nuisance = test.nuisance(fit)
+    test = refits.nominal
+    fit = test.observed.null_fit(quantity, np.array([bound]))
+    nuisance = test.nuisance_set(fit)
     rays = rng.normal(size=(100, k - 1))
-    points = nuisance.at(nuisance.within(100 * rays) * rng.uniform(0.4, 1, (100, 1)))
-    rough = [simulate(fit, point, 500, rng).probability for point in points]
-    return max(simulate(fit, points[i], 5000, rng).probability for i in np.argsort(rough)[-3:])
+    points = nuisance.points_at(nuisance.truncate(100 * rays) * rng.uniform(0.4, 1, (100, 1)))
+    rough = [simulate_tail(fit, point, 500, rng).probability for point in points]
+    return max(simulate_tail(fit, points[i], 5000, rng).probability for i in np.argsort(rough)[-3:])
 
 
 def overshoot(seed, run, ranker):
@@ -44,24 +44,25 @@ def overshoot(seed, run, ranker):
     The θ come from a random walk, which keeps what `contains` accepts and favours the extremes.
     """
     res, design, rng = draw(seed, run, ranker)
-    rows = np.vstack(
-        [np.eye(len(design.theta)), new := design.X[rng.permutation(len(design.X))[:3]]]
-    )
+    new = design.X[rng.permutation(len(design.X))[:3]]
+    combinations = np.vstack([np.eye(len(design.theta)), new])
     band = res.get_prediction(new).conf_int(simultaneous=True).to_numpy()
     bounds = res.conf_int(simultaneous=True).to_numpy()
     kept = np.array([design.theta, res.firth_params])
-    root = np.linalg.cholesky(
-        np.linalg.inv(Profile(design.X, res.model.sample.y, design.link, 0.5).information)
-    )
-    if (inside := res.contains(kept)).any():
+    information = Profile(design.X, res.model.sample.y, design.link, 0.5).information
+    root = np.linalg.cholesky(np.linalg.inv(information))
+    inside = res.contains(kept)
+    if inside.any():
         kept = kept[inside]
     for _ in range(15):
-        values = kept @ rows.T
+        values = kept @ combinations.T
         parents = np.vstack([kept[values.argmin(0)], kept[values.argmax(0)], rng.choice(kept, 10)])
         sizes = 10 ** rng.uniform(-1.5, 0.5, (400, 1))
         tried = rng.choice(parents, 400) + sizes * rng.normal(size=(400, len(root))) @ root.T
         kept = np.vstack([kept, tried[res.contains(tried)]])
-    if not len(kept := kept if inside.any() else kept[2:]):
+    if not inside.any():  # the two starts only seeded the walk
+        kept = kept[2:]
+    if not len(kept):
         return 0.0, 0.0
 
     def past(values, limits):
@@ -77,19 +78,21 @@ def area_ratio(n, run):
     rng = np.random.default_rng([n, 2, run])
     X = np.column_stack([np.ones(n), rng.normal(size=n)])
     y = 1.0 * (rng.random(n) < special.expit(X @ [-0.3, 1.0]))
-    top = Profile(X, y)
-    errors = np.sqrt(np.linalg.inv(top.information).diagonal())
-    axes = top.params[:, None] + errors[:, None] * np.linspace(-5, 5, 101)
+    mle = Profile(X, y)
+    errors = np.sqrt(np.linalg.inv(mle.information).diagonal())
+    axes = mle.params[:, None] + errors[:, None] * np.linspace(-5, 5, 101)
     scan = cs.ExactModel(y, X).fit(rng=run).scan({"x1": axes[0], "x2": axes[1]})
     thetas = scan.to_frame()[["x1", "x2"]].to_numpy()
     deviances = 2 * np.logaddexp(0, (1 - 2 * y) * (thetas @ X.T)).sum(axis=1)
-    return scan.inside.sum() / (deviances + 2 * top.height <= stats.chi2.isf(0.05, 2)).sum()
+    return scan.inside.sum() / (deviances + 2 * mle.maximum <= stats.chi2.isf(0.05, 2)).sum()
 
 
 def nuisance(runs, args):
     tails = np.array(runs(delayed(tails_at_a_bound)(args.seed, run) for run in range(args.reps)))
     tails = tails[~np.isnan(tails)]
-    yield {"bounds": len(tails), "median": np.median(tails)} | {
+    yield {
+        "bounds": len(tails),
+        "median": np.median(tails),
         "90th percentile": np.quantile(tails, 0.9),
         "largest": tails.max(),
     }
@@ -99,7 +102,10 @@ def projection(runs, args):
     for ranker in ("score", "discrepancy"):
         gaps = np.array(runs(delayed(overshoot)(args.seed, r, ranker) for r in range(args.reps)))
         for name, column in zip(("intervals", "band"), gaps.T, strict=True):
-            yield {"ranker": ranker, "set": name, "designs": len(column)} | {
+            yield {
+                "ranker": ranker,
+                "set": name,
+                "designs": len(column),
                 "passed by over 1%": (column > 1).sum(),
                 "by over 5%": (column > 5).sum(),
                 "most %": column.max(),

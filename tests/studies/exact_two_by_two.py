@@ -24,7 +24,8 @@ def ours(trials, jobs):
     shape = np.add(trials, 1)
     outcomes = list(np.ndindex(*shape))
     half = Parallel(jobs)(delayed(rejects)(y, trials) for y in outcomes[: (len(outcomes) + 1) // 2])
-    return np.reshape(half + half[::-1][len(outcomes) % 2 :], shape)
+    mirrored = half[: len(outcomes) // 2][::-1]
+    return np.reshape(half + mirrored, shape)
 
 
 def masses(trials, rates):
@@ -55,10 +56,11 @@ def boschloo(pvalues, trials, alpha):
 
 
 def compare(trials, jobs):
-    region, two_sided = ours(trials, jobs), fisher(trials, "two-sided")
-    doubled = np.logical_or(
-        *(boschloo(fisher(trials, s), trials, 0.025) for s in ("less", "greater"))
-    )
+    region = ours(trials, jobs)
+    two_sided = fisher(trials, "two-sided")
+    below = boschloo(fisher(trials, "less"), trials, 0.025)
+    above = boschloo(fisher(trials, "greater"), trials, 0.025)
+    doubled = below | above
     over_fisher, over_boschloo, over_doubled = (
         powers(region, trials) - powers(peer, trials)
         for peer in (two_sided <= 0.05, boschloo(two_sided, trials, 0.05), doubled)

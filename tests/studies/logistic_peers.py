@@ -6,19 +6,22 @@ import numpy as np
 from scipy import optimize, special, stats
 
 CUTOFF = stats.chi2.isf(0.05, 1)
+# Numerical: a faint ridge keeps the estimate finite under separation.
+RIDGE = 1e-8
+# Numerical: the step of a central difference, and the Newton decrement at which a fit stops.
+STEP = 1e-5
+TOLERANCE = 1e-10
+MAX_STEPS = 300
 
 
 def log_terms(link, index):
-    """log P(Y=1), log P(Y=0) and the log of the former's slope."""
+    """log P(Y=1), log P(Y=0), and the log of dP(Y=1)/d(index)."""
     if link == "logit":
         event, other = special.log_expit(index), special.log_expit(-index)
         return event, other, event + other
     if link == "probit":
-        return (
-            special.log_ndtr(index),
-            special.log_ndtr(-index),
-            -(index**2 + np.log(2 * np.pi)) / 2,
-        )
+        log_density = -(index**2 + np.log(2 * np.pi)) / 2
+        return special.log_ndtr(index), special.log_ndtr(-index), log_density
     index = np.minimum(index, 30)
     rate = np.exp(index)
     return np.where(index < -30, index, np.log(-np.expm1(-rate) + 1e-300)), -rate, index - rate
@@ -29,9 +32,10 @@ class Profile:
 
     def __init__(self, X, y, link="logit", penalty=0.0):
         self.X, self.y, self.link, self.penalty = X, y, link, penalty
-        self.params, self.height, self.information = self.top(np.zeros(X.shape[1]), None)
+        self.params, self.maximum, self.information = self.maximise(np.zeros(X.shape[1]), None)
 
     def evaluate(self, theta):
+        """The objective, its gradient, and the information."""
         X, index = self.X, self.X @ theta
 
         def weights(index):
@@ -39,37 +43,40 @@ class Profile:
             return np.exp(2 * slope - event - other)
 
         event, other, slope = log_terms(self.link, index)
-        own = np.where(self.y, event, other)
-        # A faint ridge stands in for infinity under separation.
-        information = X.T * weights(index) @ X + 1e-8 * np.eye(len(theta))
-        leverages = (X @ np.linalg.inv(information) * X).sum(axis=1)
-        bends = (weights(index + 1e-5) - weights(index - 1e-5)) / 2e-5
-        scores = (2 * self.y - 1) * np.exp(slope - own) + self.penalty * leverages * bends
-        height = own.sum() + self.penalty * np.linalg.slogdet(information)[1] - 5e-9 * theta @ theta
-        return height, scores @ X - 1e-8 * theta, information
+        logliks = np.where(self.y, event, other)
+        information = X.T * weights(index) @ X + RIDGE * np.eye(len(theta))
+        index_variances = (X @ np.linalg.inv(information) * X).sum(axis=1)
+        weight_slopes = (weights(index + STEP) - weights(index - STEP)) / (2 * STEP)
+        scores = (2 * self.y - 1) * np.exp(slope - logliks)
+        scores += self.penalty * index_variances * weight_slopes
+        log_det = np.linalg.slogdet(information)[1]
+        value = logliks.sum() + self.penalty * log_det - RIDGE / 2 * theta @ theta
+        return value, scores @ X - RIDGE * theta, information
 
-    def top(self, theta, held):
+    def maximise(self, theta, held):
         """Fisher scoring with halved steps, over all the parameters but the one that is `held`."""
         free = np.arange(len(theta)) != held
-        height, gradient, information = self.evaluate(theta)
-        for _ in range(300):
+        value, gradient, information = self.evaluate(theta)
+        for _ in range(MAX_STEPS):
             step = np.zeros(len(theta))
             step[free] = np.linalg.solve(information[free][:, free], gradient[free])
-            while (
-                1e-10 < step @ gradient < np.inf
-                and not (new := self.evaluate(theta + step))[0] > height
-            ):
+            while TOLERANCE < step @ gradient < np.inf:
+                proposed = self.evaluate(theta + step)
+                if proposed[0] > value:
+                    break
                 step /= 2
-            if not 1e-10 < step @ gradient < np.inf:
+            else:
                 break
-            theta, (height, gradient, information) = theta + step, new
-        return theta, height, information
+            theta = theta + step
+            value, gradient, information = proposed
+        return theta, value, information
 
     def ratio(self, j, value):
-        """The null fit is the better of those climbed from the estimate and from zero."""
-        starts = np.where(np.arange(len(self.params)) == j, value, [self.params, 0 * self.params])
+        """The null fit is the better of those started from the estimate and from zero."""
+        starts = np.array([self.params, np.zeros_like(self.params)])
+        starts[:, j] = value
         with np.errstate(all="ignore"):
-            return 2 * (self.height - np.nanmax([self.top(start, j)[1] for start in starts]))
+            return 2 * (self.maximum - np.nanmax([self.maximise(start, j)[1] for start in starts]))
 
     def pvalue(self, j):
         return stats.chi2.sf(self.ratio(j, 0.0), 1)
@@ -78,14 +85,13 @@ class Profile:
         error = min(np.sqrt(np.linalg.inv(self.information)[j, j]), 10 / (self.X[:, j].std() or 1))
 
         def bound(sign):
-            def excess(reach):
-                return self.ratio(j, self.params[j] + sign * reach * error) - CUTOFF
+            def excess(distance):
+                return self.ratio(j, self.params[j] + sign * distance * error) - CUTOFF
 
-            for reach in 2.0 ** np.arange(1, 20):
-                if excess(reach) > 0:
-                    return self.params[j] + sign * error * optimize.brentq(
-                        excess, 0, reach, rtol=1e-4
-                    )
+            for distance in 2.0 ** np.arange(1, 20):
+                if excess(distance) > 0:
+                    root = optimize.brentq(excess, 0, distance, rtol=1e-4)
+                    return self.params[j] + sign * error * root
             return sign * np.inf
 
         return np.array([bound(-1), bound(1)])

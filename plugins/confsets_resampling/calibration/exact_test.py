@@ -14,7 +14,6 @@ from confsets.core.check import Check, diagnostics_table, warning_notes
 from confsets.core.ranker import Ranker
 from confsets.data import tables
 from confsets.data.parameters import FloatSeries, optional_alpha, read_alpha
-from confsets.errors import refuse_options
 from confsets.report.results import sample_facts
 from confsets.report.summary import Summary, percent, show, show_pvalue
 from confsets.toolkit import Array
@@ -22,12 +21,12 @@ from confsets_resampling.calibration import reliability
 from confsets_resampling.calibration.measures import MEASURES, Measures
 from confsets_resampling.calibration.predictions import read_predictions
 from confsets_resampling.calibration.ranking import Ranking
-from confsets_resampling.engine.labels import read_m, top_rank
+from confsets_resampling.engine.labels import DEFAULT_ALPHA, read_m, top_rank
 from confsets_resampling.rankers.base import StreamingRanker
 
-# A row is left out for a second test only if a calibrated model gives under this many outcomes as
-# unlikely as its own. A commoner one decides no more than a close call.
-SURPRISES = 1.0
+# Judgement: the test is repeated without its least likely outcome only if a calibrated model
+# expects fewer than this many outcomes as unlikely. A commoner one could only decide a close call.
+MAX_EXPECTED_AS_UNLIKELY = 1.0
 
 
 class CalibrationResults:
@@ -43,60 +42,72 @@ class CalibrationResults:
 
     Examples
     --------
-    >>> test = cs.calibration_test([0, 1, 1, 0], [0.2, 0.7, 0.9, 0.4], rng=0)
-    >>> round(test.measures["Brier score"].item(), 3)
-    0.075
+    Ten events in 100 rows, where 20 were predicted:
+
+    >>> import confsets as cs
+    >>> test = cs.calibration_test([1] * 10 + [0] * 90, [0.2] * 100, rng=0)
+    >>> test.conf_int().loc["observed / expected"].round(2).to_dict()
+    {'lower': 0.25, 'upper': 0.88}
     """
 
     def __init__(self, ranking: Ranking, top: int, index: pd.Index | None) -> None:
-        self._ranking, self._top, self._index, sample = ranking, top, index, ranking.sample
-        self.pvalue, self.level = ranking.outcome[0], top / ranking.m
-        self.nobs, self.m, self.seed = sample.nobs, ranking.m, ranking.seed
-        self._measures = Measures(sample.y, ranking.prob, self.m, self.seed)
+        self.pvalue = ranking.pvalue
+        self.level = top / ranking.m
+        self.nobs, self.m, self.seed = ranking.sample.nobs, ranking.m, ranking.seed
+        self._ranking = ranking
+        self._top = top  # the largest rank that is accepted
+        self._index = index
+        self._measures = Measures(ranking.sample.y, ranking.prob, self.m, self.seed)
         self._bounds: dict[float, Array] = {}
 
-    def _holds(self, pvalue: float) -> bool:
+    def _accepts(self, pvalue: float) -> bool:
         return round(pvalue * self.m) > self.m - self._top
 
     def _verdict(self) -> str:
-        if self._holds(self.pvalue):
+        if self._accepts(self.pvalue):
             return "The test finds no sign of miscalibration."
-        driver = self._ranking.outcome[1]
-        sign = f" The strongest sign is {driver}." if driver else ""
+        strongest = self._ranking.strongest_sign
+        sign = f" The strongest sign is {strongest}." if strongest else ""
         return (
             f"The predictions are miscalibrated.{sign} .plot() shows where they are off on average."
         )
 
-    def _single_row(self) -> list[Check]:
-        """Whether the test would pass without its least likely outcome."""
-        ranking, sample = self._ranking, self._ranking.sample
-        row, rarer = int(ranking.chances.argmin()), np.minimum(ranking.prob, 1 - ranking.prob)
-        surprising = rarer[rarer <= ranking.chances[row]].sum() < SURPRISES and self.nobs > 1
-        if self._holds(self.pvalue) or not surprising:
+    def _influential_row(self) -> list[Check]:
+        """A warning if the test rejects, but would not without its least likely outcome."""
+        if self._accepts(self.pvalue) or self.nobs == 1:
             return []
-        if not self._holds(pvalue := ranking.without(row).outcome[0]):
+        ranking, sample = self._ranking, self._ranking.sample
+        row = int(ranking.outcome_probabilities.argmin())
+        probability = ranking.outcome_probabilities[row]
+        rarer = np.minimum(ranking.prob, 1 - ranking.prob)
+        if rarer[rarer <= probability].sum() >= MAX_EXPECTED_AS_UNLIKELY:
+            return []
+        pvalue = ranking.without(row).pvalue
+        if not self._accepts(pvalue):
             return []
         place = row if sample.rows is None else sample.rows[row]
         name = f"at position {place}" if self._index is None else f"labelled {self._index[place]}"
         meaning = (
             f"The rejection rests on the row {name}, whose outcome was given a probability of "
-            f"{ranking.chances[row]:.2g}. Without it, p = {pvalue:.2g}. Check that row."
+            f"{probability:.2g}. Without it, p = {pvalue:.2g}. Check that row."
         )
         return [Check("one row", pvalue, meaning, False)]
 
     @cached_property
     def _checks(self) -> Sequence[Check]:
-        checks = [Check("exact test", self.pvalue, self._verdict(), self._holds(self.pvalue))]
+        checks = [Check("exact test", self.pvalue, self._verdict(), self._accepts(self.pvalue))]
         bounds = self.conf_int()
         for name, (ideal, meaning) in MEASURES.items():
             low, high = bounds.loc[name].to_numpy()
             ok = None if ideal is None or np.isnan(low) else bool(low <= ideal <= high)
-            meaning = f"Its interval leaves out {ideal}. {meaning}" if ok is False else meaning
+            if ok is False:
+                meaning = f"Its interval leaves out {ideal}. {meaning}"
             checks.append(Check(name, self.measures[name], meaning, ok))
-        if wrong := int(np.count_nonzero(self._ranking.chances == 0)):
+        n_impossible = int(np.count_nonzero(self._ranking.outcome_probabilities == 0))
+        if n_impossible:
             meaning = "Some outcomes were given a probability of exactly 0, which alone rejects."
-            checks.append(Check("impossible outcomes", wrong, meaning, False))
-        return checks + self._single_row()
+            checks.append(Check("impossible outcomes", n_impossible, meaning, False))
+        return checks + self._influential_row()
 
     @property
     def diagnostics(self) -> pd.DataFrame:
@@ -118,10 +129,11 @@ class CalibrationResults:
     def summary(self) -> Summary:
         """The p-value, the measures with their intervals, and what drove any rejection."""
         sample = self._ranking.sample
+        against = "the prediction and the inputs" if sample.X.shape[1] else "the prediction"
         facts = [
             *sample_facts(sample),
             ("Events", f"{sample.y.sum():.0f}, of {show(self._ranking.prob.sum())} expected"),
-            ("Against", "the prediction" + " and the inputs" * bool(sample.X.shape[1])),
+            ("Against", against),
             ("p-value", show_pvalue(self.pvalue, 1 / self.m)),
             ("Level", percent(self.level)),
             ("Label sets", self.m),
@@ -153,9 +165,13 @@ def calibration_test(
     ranker: str | Ranker = "calibration",
     missing: str = "raise",
     event: Any = None,
-    **unknown: Any,
 ) -> CalibrationResults:
-    """Test exactly, and without bins, whether held-out predictions are the true probabilities.
+    r"""Test exactly, and without bins, whether held-out predictions are the true probabilities.
+
+    It draws m - 1 sets of labels from the predictions. With the ranker's scores Z, of which the
+    observed labels have :math:`Z_0`, the p-value is
+
+    .. math:: p = \frac{1 + \#\{i \ge 1 : Z_i \ge Z_0\}}{m}.
 
     Parameters
     ----------
@@ -173,14 +189,18 @@ def calibration_test(
 
     Examples
     --------
+    Events that occur with the square of the predicted probability:
+
+    >>> import numpy as np
+    >>> import confsets as cs
     >>> rng = np.random.default_rng(0)
     >>> prob = rng.uniform(size=500)
     >>> cs.calibration_test(rng.random(500) < prob**2, prob, rng=0).pvalue
     0.001
     """
-    refuse_options(calibration_test, unknown)
-    m, seed = read_m(m), seeds.as_seed(rng)
-    top = top_rank(max(0.05, 1 / m) if alpha is None else read_alpha(alpha), m)
+    m = read_m(m)
+    seed = seeds.as_seed(rng)
+    top = top_rank(max(DEFAULT_ALPHA, 1 / m) if alpha is None else read_alpha(alpha), m)
     chosen = registry.resolve("ranker", Ranker, ranker)
     sample, predictions = read_predictions(y, prob, X, missing, event)
     where = "a calibration test" if isinstance(chosen, StreamingRanker) else "an exact model"

@@ -8,7 +8,7 @@ lazy from scipy.special import ndtri
 
 from confsets.core import registry
 from confsets.toolkit import Array, expit
-from confsets_resampling.calibration import bounded_mean
+from confsets_resampling.calibration.bounded_mean import gaffke_interval
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.cells import Cells
 from confsets_resampling.estimation.estimate import Estimate
@@ -24,128 +24,197 @@ MEASURES: dict[str, tuple[float | None, str]] = {
     "c-statistic": (None, "The chance that an event has a higher prediction than a non-event."),
 }
 SLOPE = Combinations(np.array([[0.0, 1.0]]))
-# Log-odds that span less than this are equal but for rounding.
-FLAT = 1e-8
-# Past this many distinct predictions, refits would take minutes to move the slope's bounds by under
-# their own error.
-MOST_REFITTED = 5_000
-UNKNOWN = np.full(2, np.nan)
+UNDEFINED = np.full(2, np.nan)
+# Numerical: log-odds that span less than this are equal but for rounding.
+MIN_SPAN = 1e-8
+# Numerical: a c-statistic of 0 or 1 is moved inwards by this over n, to bracket its other limit.
+BRACKET_MARGIN = 1e-8
+# A judgement on time: past this many distinct predictions, refits would take minutes to move the
+# slope's limits by less than their Monte Carlo error.
+MAX_REFITTED = 5_000
 
 
 class Measures:
-    """Of predictions `prob` for the labels `y`. The intercept and slope leave out sure ones."""
+    """The `MEASURES` of predictions p (`prob`) for the labels `y`.
+
+    The intercept and the slope leave out predictions of exactly 0 or 1.
+    """
 
     def __init__(self, y: Array, prob: Array, m: int, seed: int) -> None:
-        self._y, self._prob, self._m, self._seed = y, prob, m, seed
-        unsure = (prob > 0) & (prob < 1)
-        self._labels, self._odds = y[unsure], np.log(prob[unsure]) - np.log1p(-prob[unsure])
-
-    @cached_property
-    def _line(self) -> Cells | None:
-        """The logistic regression of the labels on the log-odds."""
-        odds, place, trials = np.unique(self._odds, return_inverse=True, return_counts=True)
-        if not (len(odds) and np.ptp(odds) > FLAT):
-            return None
-        X, logit = np.column_stack([np.ones(len(odds)), odds]), registry.family("logit")
-        model = Candidate(np.array([0.0, 1.0]), X, logit, trials=1.0 * trials)
-        return Cells(model, np.bincount(place, self._labels))
-
-    @cached_property
-    def _fit(self) -> Estimate | None:
-        return Estimate(self._line.model, self._line.shares) if self._line else None
+        self._y, self._prob = y, prob
+        self._m, self._seed = m, seed
+        interior = (prob > 0) & (prob < 1)
+        self._interior_y = y[interior]
+        self._log_odds = np.log(prob[interior]) - np.log1p(-prob[interior])
 
     @cached_property
     def estimates(self) -> Array:
-        y, prob, intercept = self._y, self._prob, np.nan
-        if len(self._odds):
-            ones, logit = np.ones((len(self._odds), 1)), registry.family("logit")
-            shift = Candidate(np.zeros(1), ones, logit, self._odds)
-            intercept = Estimate(shift, self._labels).params[0]
-        with np.errstate(all="ignore"):
-            ratio = y.sum() / prob.sum()
-        slope = self._fit.params[1] if self._fit else np.nan
-        concordance = self._placements[0].mean() if self._placements else np.nan
-        return np.array([ratio, intercept, slope, np.mean((y - prob) ** 2), concordance])
+        """In the order of `MEASURES`; NaN where one is undefined."""
+        slope = self._slope_fit.params[1] if self._slope_fit else np.nan
+        brier = np.mean((self._y - self._prob) ** 2)
+        return np.array([self._ratio, self._intercept, slope, brier, self._concordance])
 
     def bounds(self, alpha: float) -> Array:
-        each = self._ratio, self._intercept, self._slope, self._brier, self._concordance
-        return np.array([bounds(alpha) for bounds in each])
+        """The (5, 2) intervals, each at the level 1 - α."""
+        return np.array(
+            [
+                self.ratio_interval(alpha),
+                self.intercept_interval(alpha),
+                self.slope_interval(alpha),
+                self.brier_interval(alpha),
+                self.concordance_interval(alpha),
+            ]
+        )
 
-    def _ratio(self, alpha: float) -> Array:
+    @cached_property
+    def _ratio(self) -> float:
+        with np.errstate(all="ignore"):
+            return float(self._y.sum() / self._prob.sum())
+
+    def ratio_interval(self, alpha: float) -> Array:
+        r"""Gaffke's interval for observed over expected, the ψ that solves
+
+        .. math:: E(y - \psi\, p) = 0.
+        """
         y, prob = self._y, self._prob
         if not prob.any():
-            return UNKNOWN
+            return UNDEFINED
 
         def values(ratio: float) -> tuple[Array, float, float]:
             return y - ratio * prob, -ratio * prob.max(), max(1 - ratio * prob.min(), 0)
 
         step = np.sqrt(y.sum() + 1) / prob.sum()
-        return bounded_mean.bounds(values, self.estimates[0], step, np.array([0, np.inf]), alpha)
+        return gaffke_interval(values, self._ratio, step, np.array([0, np.inf]), alpha)
 
-    def _intercept(self, alpha: float) -> Array:
-        y, odds, estimate = self._labels, self._odds, self.estimates[1]
+    @cached_property
+    def _intercept(self) -> float:
+        if not len(self._log_odds):
+            return np.nan
+        ones = np.ones((len(self._log_odds), 1))
+        model = Candidate(np.zeros(1), ones, registry.family("logit"), offset=self._log_odds)
+        return float(Estimate(model, self._interior_y).params[0])
+
+    def intercept_interval(self, alpha: float) -> Array:
+        r"""Gaffke's interval for the calibration intercept, the ψ that solves
+
+        .. math:: E\{y - \operatorname{expit}(\psi + \operatorname{logit} p)\} = 0.
+        """
+        y, log_odds, estimate = self._interior_y, self._log_odds, self._intercept
         if not len(y):
-            return UNKNOWN
+            return UNDEFINED
 
         def values(shift: float) -> tuple[Array, float, float]:
-            prob = expit(odds + shift)
+            prob = expit(log_odds + shift)
             return y - prob, -prob.max(), 1 - prob.min()
 
-        start = estimate if np.isfinite(estimate) else -odds.mean()
-        step, endless = 1 / np.sqrt(1 + y.sum() * (1 - y.mean())), np.inf * np.array(SIDES)
-        found = bounded_mean.bounds(values, start, step, endless, alpha)
-        return np.where(endless == estimate, estimate, found)
+        start = estimate if np.isfinite(estimate) else -log_odds.mean()
+        step = 1 / np.sqrt(1 + y.sum() * (1 - y.mean()))
+        real_line = np.array([-np.inf, np.inf])
+        bounds = gaffke_interval(values, start, step, real_line, alpha)
+        # An infinite estimate is its own limit on that side.
+        return np.where(real_line == estimate, estimate, bounds)
 
-    def _slope(self, alpha: float) -> Array:
-        if not (self._line and self._fit):
-            return UNKNOWN
-        refits = Refits.of(self._fit, self._line, None, self._m, self._seed)
-        if len(self._line.trials) > MOST_REFITTED:
+    @cached_property
+    def _slope_cells(self) -> Cells | None:
+        """The logistic regression of the labels on the log-odds, if those vary."""
+        log_odds, inverse, trials = np.unique(
+            self._log_odds, return_inverse=True, return_counts=True
+        )
+        if not (len(log_odds) and np.ptp(log_odds) > MIN_SPAN):
+            return None
+        X = np.column_stack([np.ones(len(log_odds)), log_odds])
+        calibrated = np.array([0.0, 1.0])
+        model = Candidate(calibrated, X, registry.family("logit"), trials=trials.astype(float))
+        return Cells(model, np.bincount(inverse, self._interior_y))
+
+    @cached_property
+    def _slope_fit(self) -> Estimate | None:
+        cells = self._slope_cells
+        return Estimate(cells.model, cells.proportions) if cells else None
+
+    def slope_interval(self, alpha: float) -> Array:
+        r"""The default exact interval for the slope b in
+
+        .. math:: \operatorname{logit} P(y = 1) = a + b \operatorname{logit} p.
+
+        Past 5,000 distinct predictions it is the penalised profile interval.
+        """
+        if not (self._slope_cells and self._slope_fit):
+            return UNDEFINED
+        refits = Refits.of(self._slope_fit, self._slope_cells, None, self._m, self._seed)
+        if len(self._slope_cells.trials) > MAX_REFITTED:
             return refits.profile_bounds(refits.tests[0], SLOPE, ndtri(alpha / 2) ** 2)
         return np.array([refits.bound(SLOPE, side, alpha).value for side in SIDES])
 
-    def _brier(self, alpha: float) -> Array:
-        errors = (self._y - self._prob) ** 2
-        nearest = np.minimum(self._prob, 1 - self._prob).min()
-        span = np.array([nearest, 1 - nearest]) ** 2
+    def brier_interval(self, alpha: float) -> Array:
+        r"""Gaffke's interval for the Brier score, the ψ that solves
+
+        .. math:: E\{(y - p)^2 - \psi\} = 0.
+        """
+        losses = (self._y - self._prob) ** 2
+        smallest_error = np.minimum(self._prob, 1 - self._prob).min()
+        loss_range = np.array([smallest_error, 1 - smallest_error]) ** 2
 
         def values(score: float) -> tuple[Array, float, float]:
-            return errors - score, span[0] - score, span[1] - score
+            return losses - score, loss_range[0] - score, loss_range[1] - score
 
-        return bounded_mean.bounds(values, errors.mean(), len(errors) ** -0.5, span, alpha)
+        return gaffke_interval(values, losses.mean(), len(losses) ** -0.5, loss_range, alpha)
 
     @cached_property
     def _placements(self) -> tuple[Array, Array] | None:
-        """The share of non-events below each event, and of events above each non-event."""
-        events, others = np.sort(self._prob[self._y == 1]), np.sort(self._prob[self._y == 0])
-        if not (len(events) and len(others)):
+        """The proportion of non-events below each event, and of events above each non-event."""
+        events = np.sort(self._prob[self._y == 1])
+        non_events = np.sort(self._prob[self._y == 0])
+        if not (len(events) and len(non_events)):
             return None
-        return _share_below(others, events), 1 - _share_below(events, others)
+        return _proportion_below(non_events, events), 1 - _proportion_below(events, non_events)
 
-    def _concordance(self, alpha: float) -> Array:
-        """Whatever DeLong's interval on the logit scale holds, or Newcombe's score interval."""
+    @property
+    def _concordance(self) -> float:
+        return float(self._placements[0].mean()) if self._placements else np.nan
+
+    def concordance_interval(self, alpha: float) -> Array:
+        r"""The hull of two large-sample intervals for the c-statistic.
+
+        With :math:`n_1` events, :math:`n_0` non-events and their mean :math:`\bar n`, Newcombe's
+        score interval holds the c for which
+
+        .. math::
+
+            (c - \hat c)^2 \le z^2\, \frac{c(1 - c)}{n_0 n_1}
+            \Big\{1 + (\bar n - 1)\Big(\frac{1 - c}{2 - c} + \frac{c}{1 + c}\Big)\Big\}.
+
+        DeLong's is formed on the logit scale, from the sample variances :math:`s^2` of the two
+        groups' placement values:
+
+        .. math::
+
+            \operatorname{logit} \hat c
+            \pm z\, \frac{\sqrt{s_1^2 / n_1 + s_0^2 / n_0}}{\hat c\, (1 - \hat c)}
+        """
         if not self._placements:
-            return UNKNOWN
-        estimate, z = self.estimates[4], -ndtri(alpha / 2)
+            return UNDEFINED
+        estimate = self._concordance
         if not np.ptp(self._prob):
             return np.full(2, estimate)
-        sizes = np.array([len(part) for part in self._placements])
+        z = -ndtri(alpha / 2)
+        sizes = np.array([len(group) for group in self._placements])
 
         def excess(c: float) -> float:
-            spread = 1 + (sizes.mean() - 1) * ((1 - c) / (2 - c) + c / (1 + c))
-            return float((c - estimate) ** 2 - z**2 * c * (1 - c) * spread / sizes.prod())
+            inflation = 1 + (sizes.mean() - 1) * ((1 - c) / (2 - c) + c / (1 + c))
+            return float((c - estimate) ** 2 - z**2 * c * (1 - c) * inflation / sizes.prod())
 
-        inside = np.clip(estimate, FLAT / sizes.sum(), 1 - FLAT / sizes.sum())
+        margin = BRACKET_MARGIN / sizes.sum()
+        inside = np.clip(estimate, margin, 1 - margin)
         ends = [end if end == estimate else brentq(excess, inside, end) for end in (0.0, 1.0)]
         if 0 < estimate < 1 and sizes.min() > 1:
-            error = np.sqrt(sum(part.var(ddof=1) / len(part) for part in self._placements))
-            half = z * error / (estimate * (1 - estimate))
-            ends += list(expit(np.log(estimate / (1 - estimate)) + half * np.array(SIDES)))
+            error = np.sqrt(sum(group.var(ddof=1) / len(group) for group in self._placements))
+            half_width = z * error / (estimate * (1 - estimate))
+            ends += list(expit(np.log(estimate / (1 - estimate)) + half_width * np.array(SIDES)))
         return np.array([min(ends), max(ends)])
 
 
-def _share_below(pool: Array, values: Array) -> Array:
-    """Ties count a half."""
-    return np.asarray(
-        (pool.searchsorted(values) + pool.searchsorted(values, "right")) / (2 * len(pool))
-    )
+def _proportion_below(ordered: Array, values: Array) -> Array:
+    """The proportion of `ordered` below each value, with ties counted as a half."""
+    below, at_most = ordered.searchsorted(values), ordered.searchsorted(values, "right")
+    return np.asarray((below + at_most) / (2 * len(ordered)))

@@ -13,13 +13,13 @@ from confsets.toolkit import Array
 from confsets_families.distributions import BERNOULLI
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.engine.labels import Labels
-from confsets_resampling.engine.scoring import checked
+from confsets_resampling.engine.scoring import checked_scores
 from confsets_resampling.families.base import ParametricFamily
 from confsets_resampling.rankers.base import StreamingRanker
 from confsets_resampling.rankers.calibration import Calibration
 
 
-class Given(ParametricFamily):
+class FixedPredictions(ParametricFamily):
     """The family with no parameters and one member: the predictions under test."""
 
     def __init__(self, predictions: Array) -> None:
@@ -34,7 +34,12 @@ class Given(ParametricFamily):
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """The observed labels among m sets that are drawn from `prob`."""
+    r"""The Monte Carlo test of `prob`, from m - 1 label sets that are drawn from it.
+
+    .. math:: p = \#\{i : Z_i \ge Z_0\} / m
+
+    Z is the ranker's score, and the count includes the observed set, whose score is :math:`Z_0`.
+    """
 
     sample: Sample
     prob: Array
@@ -47,25 +52,38 @@ class Ranking:
         return Labels(BERNOULLI, self.sample.y, self.m, self.seed)
 
     @cached_property
-    def outcome(self) -> tuple[float, str | None]:
-        """The p-value and, for the default ranker, the strongest sign of miscalibration."""
-        labels, X, driver = self.labels, self.sample.X, None
-        candidate = Candidate(np.empty(0), X, Given(self.prob))
+    def _scores(self) -> tuple[Array, dict[str, Array]]:
+        """The sets' scores and, from the default ranker, those for each kind of miscalibration."""
+        labels, X = self.labels, self.sample.X
+        candidate = Candidate(np.empty(0), X, FixedPredictions(self.prob))
         ranker = self.ranker.bind(candidate.family, X).prepare(X, seeds.stream(self.seed, "ranker"))
+        components: dict[str, Array] = {}
         if type(ranker) is Calibration:
-            scores, signs = ranker.explained(labels.stream(self.prob), candidate)
-            driver = max(signs, key=lambda name: signs[name][labels.position])
+            scores, components = ranker.scores_and_components(labels.stream(self.prob), candidate)
         elif isinstance(ranker, StreamingRanker):
             scores = ranker.scores_from_blocks(labels.stream(self.prob), candidate)
         else:
             scores = ranker.scores(labels.matrix(self.prob), candidate)
-        return float(labels.support(checked(scores, (self.m,), ranker)[None])[0] / self.m), driver
+        return checked_scores(scores, (self.m,), ranker), components
+
+    @property
+    def pvalue(self) -> float:
+        scores, _ = self._scores
+        return float(self.labels.support(scores[None])[0] / self.m)
+
+    @property
+    def strongest_sign(self) -> str | None:
+        """The kind of miscalibration on which the observed set scores highest, if that is known."""
+        _, components = self._scores
+        observed = {name: scores[self.labels.position] for name, scores in components.items()}
+        return max(observed, key=lambda name: observed[name], default=None)
 
     @cached_property
-    def chances(self) -> Array:
+    def outcome_probabilities(self) -> Array:
         """The probability that each row's own outcome was given."""
         return np.where(self.sample.y == 1, self.prob, 1 - self.prob)
 
     def without(self, row: int) -> Ranking:
+        """The same test, with one row left out."""
         rest = np.delete(np.arange(len(self.prob)), row)
         return Ranking(self.sample.take(rest), self.prob[rest], self.ranker, self.m, self.seed)

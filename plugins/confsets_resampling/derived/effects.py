@@ -1,6 +1,7 @@
 """The average effect of one column, over the sample's rows or some of them."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,79 +15,104 @@ from confsets_resampling.derived.quantities import LogRatio, WeightedMeans
 from confsets_resampling.profile.null import Quantity
 from confsets_resampling.specification import Specification
 
-# A slope is a central difference over this share of its column's range, or of a positive value.
-STEP = 1e-5
-# Over that step, no smooth term moves by this share of its own range.
+# Numerical: a slope is a central difference over this fraction of its column's range, or of a
+# smaller positive value.
+RELATIVE_STEP = 1e-5
+# Numerical: over that step, only a discontinuous term moves by this fraction of its own range.
 JUMP = 1e-2
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """The values that a column is set to: its reference, and another for each named effect.
+
+    For a slope they are the ends of each row's finite difference, which are `steps` apart.
+    """
+
+    reference: Any
+    others: dict[str, Any]
+    steps: Array | None = None
 
 
 def average_effects(
     model: Specification, column: str, ratio: bool, by: Any, subset: Any
 ) -> dict[str, Quantity]:
-    """A quantity for each level against the reference, in each group."""
+    r"""A quantity for each level of the column against its reference, in each group of rows.
+
+    .. math::
+
+        \psi(\theta) = \bar\mu_1 - \bar\mu_0 \quad \text{or} \quad \log(\bar\mu_1 / \bar\mu_0),
+        \qquad \bar\mu_a = \sum_i w_i\, \mu_\theta(x_i^{(a)})
+
+    Here :math:`x_i^{(a)}` is row i with the column set to the level (`X1`) or the reference (`X0`),
+    and the `weights` w are the rows' frequencies, scaled to add up to 1. For a continuous column
+    the two settings are a small step apart, and w is divided by it, which gives the average slope.
+    """
     sample, family = model.sample, model.family
     column = choice("column", column, sample.design.variables)
     frame = pd.DataFrame({name: model.column(name, name).array for name in sample.design.variables})
     offset = np.zeros(len(frame)) if sample.offset is None else sample.offset
-    reference, others, runs = _settings(model, column, frame[column])
-    if runs is not None and ratio:
+    contrasts = _contrasts(model, column, frame[column])
+    if contrasts.steps is not None and ratio:
         raise OptionError(f"{column!r} is continuous, so its effect is a slope, not a ratio.")
-    reach = 1.0 if family.response_distribution.binary and runs is None else np.inf
-    below = model.inputs(frame.assign(**{column: reference}))
-    settings = {name: model.inputs(frame.assign(**{column: v})) for name, v in others.items()}
-    if runs is not None:
-        settings = {column: _without_jumps(column, below, settings[column])}
-    found: dict[str, Quantity] = {}
+
+    def inputs_at(value: Any) -> Array:
+        return model.inputs(frame.assign(**{column: value}))
+
+    X0 = inputs_at(contrasts.reference)
+    settings = {name: inputs_at(value) for name, value in contrasts.others.items()}
+    _, bound = family.mean_span
+    if contrasts.steps is not None:
+        settings = {column: _without_jumps(column, X0, settings[column])}
+        bound = np.inf
+
+    effects: dict[str, Quantity] = {}
     for label, rows in _groups(model, by, subset):
-        shares = sample.frequencies[rows] / sample.frequencies[rows].sum()
-        shares = shares if runs is None else shares / runs[rows]
-        for name, above in settings.items():
+        weights = sample.frequencies[rows] / sample.frequencies[rows].sum()
+        if contrasts.steps is not None:
+            weights = weights / contrasts.steps[rows]
+        for name, X1 in settings.items():
             if ratio:
-                ends = (
-                    WeightedMeans.of(family, X[rows], offset[rows], shares, reach)
-                    for X in (above, below)
+                effects[name + label] = LogRatio(
+                    WeightedMeans.of(family, X1[rows], offset[rows], weights, bound),
+                    WeightedMeans.of(family, X0[rows], offset[rows], weights, bound),
                 )
-                found[name + label] = LogRatio(*ends)
             else:
-                X, weights = np.vstack([above[rows], below[rows]]), np.append(shares, -shares)
-                found[name + label] = WeightedMeans.of(
-                    family, X, np.tile(offset[rows], 2), weights, reach
-                )
-    return found
+                X, signed = np.vstack([X1[rows], X0[rows]]), np.append(weights, -weights)
+                offsets = np.tile(offset[rows], 2)
+                effects[name + label] = WeightedMeans.of(family, X, offsets, signed, bound)
+    return effects
 
 
-def _settings(
-    model: Specification, column: str, values: pd.Series
-) -> tuple[Any, dict[str, Any], Array | None]:
-    """The column's reference value, each effect's other value, and for a slope their distance."""
+def _contrasts(model: Specification, column: str, values: pd.Series) -> Contrasts:
     variable = model.sample.design.variables[column]
     if variable.levels:
         reference, *others = variable.levels
         if not others:
             raise DataError(f"{column!r} has one level, so it has no effect.")
-        return reference, {f"{column}[T.{level}]": level for level in others}, None
+        return Contrasts(reference, {f"{column}[T.{level}]": level for level in others})
     x = columns.as_numbers(values)
     if not np.ptp(x):
         raise DataError(f"{column!r} has one value, so it has no effect.")
     if two_valued(x):
-        return x.min(), {column: x.max()}, None
+        return Contrasts(x.min(), {column: x.max()})
     # The ends stay within the data, where any transform is defined.
-    step = STEP * np.where(x > 0, np.minimum(x, np.ptp(x)), np.ptp(x))
-    low, high = ((x + sign * step).clip(x.min(), x.max()) for sign in (-1, 1))
-    return low, {column: high}, high - low
+    step = RELATIVE_STEP * np.where(x > 0, np.minimum(x, np.ptp(x)), np.ptp(x))
+    low = np.maximum(x - step, x.min())
+    high = np.minimum(x + step, x.max())
+    return Contrasts(low, {column: high}, high - low)
 
 
-def _without_jumps(column: str, below: Array, above: Array) -> Array:
-    """A slope leaves out what an indicator such as I(x > 65) adds at its threshold."""
-    above = np.where(
-        abs(above - below) > JUMP * np.ptp(np.vstack([below, above]), axis=0), below, above
-    )
-    if (above == below).all():
+def _without_jumps(column: str, X0: Array, X1: Array) -> Array:
+    """X1, less what an indicator such as I(x > 65) adds at its threshold, which is no slope."""
+    jumps = abs(X1 - X0) > JUMP * np.ptp(np.vstack([X0, X1]), axis=0)
+    X1 = np.where(jumps, X0, X1)
+    if np.array_equal(X1, X0):
         raise OptionError(
             f"{column!r} enters the model only in steps, so it has no slope. Make the indicator or "
             "the classes a column of the table, and ask for that column's effect."
         )
-    return above
+    return X1
 
 
 def _groups(model: Specification, by: Any, subset: Any) -> Iterator[tuple[str, Array]]:

@@ -1,4 +1,4 @@
-"""The m label sets of a fit: the observed one, and m - 1 that follow the candidate."""
+"""The m label sets of a fit: the observed one, and m - 1 that are drawn under the candidate."""
 
 from functools import cached_property
 
@@ -12,6 +12,11 @@ from confsets_families.distributions import Bernoulli
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.families.conditional import Conditional
 
+# The conventional level.
+DEFAULT_ALPHA = 0.05
+# Numerical: keeps a product such as 0.29 * 100 from being rounded down past its whole value.
+ROUNDING = 1e-9
+
 
 def read_m(m: object) -> int:
     count = int(number("m", m, 1, whole=True))
@@ -20,21 +25,26 @@ def read_m(m: object) -> int:
 
 
 def top_rank(alpha: float, m: int) -> int:
-    """q, the largest rank that the level 1 - alpha accepts."""
-    rejected = int(alpha * m + 1e-9)  # 0.18 * 1000 falls just short of 180
+    r"""The largest rank that the level 1 - α accepts: :math:`q = m - \lfloor \alpha m \rfloor`."""
+    rejected = int(alpha * m + ROUNDING)
     if rejected < 1:
         raise OptionError(
             f"With m={m} no test rejects at alpha={alpha:g}. Raise m to at least "
-            f"{np.ceil(1 / alpha - 1e-9):.0f}."
+            f"{np.ceil(1 / alpha - ROUNDING):.0f}."
         )
     return max(m - rejected, 1)
 
 
 class Labels(RankTest):
-    """The rank test of an exact model."""
+    r"""The label sets of an exact model, drawn from uniforms that are fixed for the whole fit.
+
+    .. math:: Y_{ij}(\theta) = 1\{U_{ij} < p_\theta(x_j)\}
+
+    Here i is the label set and j the observation. A count is its quantile at the uniform.
+    """
 
     @property
-    def turn_singly(self) -> bool:
+    def are_thresholded(self) -> bool:
         """Whether each label is `uniform < p`, as the engine's fast paths need."""
         return type(self.distribution) is Bernoulli
 
@@ -43,26 +53,28 @@ class Labels(RankTest):
         return self.matrix(candidate.prob)
 
     @cached_property
-    def ladder(self) -> tuple[Array, Array]:
-        """Each observation's uniforms in rising order, and the label set that owns each.
+    def sorted_uniforms(self) -> tuple[Array, Array]:
+        """Each observation's uniforms in increasing order, and the label set that each belongs to.
 
-        The uniforms are fenced by -inf and inf.
+        The first array has -inf before each row and inf after it, so its shape is (n, m + 2).
         """
-        rungs = np.empty((len(self.y), self.m + 2))
-        rungs[:, 0], rungs[:, -1] = -np.inf, np.inf
-        owners = np.empty((len(self.y), self.m), dtype=np.int32)
+        thresholds = np.empty((len(self.y), self.m + 2))
+        thresholds[:, 0] = -np.inf
+        thresholds[:, -1] = np.inf
+        set_indices = np.empty((len(self.y), self.m), dtype=np.int32)
         for part, block in self.uniform_blocks():
-            # No probability passes these, so the observed set keeps its labels.
+            # No probability crosses these values, so the observed set keeps its labels.
             block[:, self.position] = np.where(self.y[part] == 1, -1.0, 2.0)
-            owners[part] = order = np.argsort(block, axis=1)
-            rungs[part, 1:-1] = np.take_along_axis(block, order, axis=1)
-        return rungs, owners
+            order = np.argsort(block, axis=1)
+            set_indices[part] = order
+            thresholds[part, 1:-1] = np.take_along_axis(block, order, axis=1)
+        return thresholds, set_indices
 
 
 class StratifiedLabels(Labels):
-    """Every set has the observed number of events in each stratum."""
+    """Label sets that have the observed number of events in each stratum; see `Strata`."""
 
-    turn_singly = False
+    are_thresholded = False
 
     def under(self, candidate: Candidate) -> Array:
         family = candidate.family

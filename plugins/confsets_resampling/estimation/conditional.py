@@ -11,94 +11,122 @@ from confsets_resampling.estimation import likelihood, separation
 from confsets_resampling.estimation.estimate import Estimate
 from confsets_resampling.families.conditional import Conditional
 
-# Pulls that all but vanish. Between them a finite estimate moves by under this share of its size,
-# and one that runs off by far more.
-WEAK, FAINT, STILL = 1e-5, 1e-8, 1e-3
-MOST_STEPS, MOST_HALVINGS, SETTLED = 100, 40, 1e-9
+# All of these are numerical. The estimate is found at two vanishing weights of the prior. Between
+# them a finite estimate moves by under the fraction MAX_DRIFT of its size, and an infinite one by
+# far more.
+SMALL_WEIGHT = 1e-5
+TINY_WEIGHT = 1e-8
+MAX_DRIFT = 1e-3
+# Newton's method has converged when its step is under this many standard errors.
+TOLERANCE = 1e-9
+MAX_STEPS = 100
 
 
 def prior_weight(family: Conditional) -> float:
-    """The share of the sample that is worth one matched pair for each parameter."""
+    r"""The weight κ that makes the prior worth one matched pair for each of the k parameters.
+
+    .. math:: \kappa = k \Big/ \sum_s \frac{T_s (N_s - T_s)}{N_s - 1}
+
+    Stratum s has :math:`T_s` events (`totals`) in :math:`N_s` trials (`sizes`).
+    """
     totals, sizes = family.strata.totals, family.strata.sizes
     return float(family.design.shape[1] / (totals * (sizes - totals) / (sizes - 1)).sum())
 
 
 def null_means(family: Conditional) -> Array:
-    """Each cell's expected events if no input had any effect."""
-    return np.asarray(family.strata.moments(family.offset[None])[1][0])
+    """Each cell's expected events at θ = 0, given its stratum's total."""
+    _, means = family.strata.moments(family.offset[None])
+    return np.asarray(means[0])
 
 
 class ConditionalEstimate(Estimate):
-    """The anchor's likelihood also counts the `null_means` as data, at the `prior_weight`."""
+    r"""The maximiser of the conditional log-likelihood.
+
+    .. math:: \ell_c(\theta; y) = y^\top X\theta - \sum_s \log Z_s(\theta)
+
+    :math:`Z_s` is as in `Strata`. For `penalised_mle`, the `null_means` also count as data, with
+    the weight `prior_weight`.
+    """
 
     def __init__(self, cells: Cells) -> None:
         assert isinstance(cells.model.family, Conditional)
         self.model, self._family, self._events = cells.model, cells.model.family, cells.events
-        self.rivals, self.remote, self.separation = [], [], None
-        self.anchor = self._top_at(prior_weight(self._family), self.model.theta)[0]
-        near = self._top_at(WEAK, self.anchor)[0]
-        self.finite, self.converged = self._top_at(FAINT, near)
-        root = self._family.root_information(self.anchor)
-        moved, size = np.linalg.norm(root @ np.c_[self.finite - near, near], axis=0)
-        if moved > STILL * (1 + size):
-            pairs = self._differences()
-            unknown = np.zeros(len(pairs))
-            self.separation = separation.find(pairs, np.ones(len(pairs)), self.anchor, unknown)
-            self.converged |= bool(self.separation)
+        self.local_modes, self.remote_modes = [], []
+        self.separation = None
+        self.penalised_mle, _ = self._maximise(prior_weight(self._family), self.model.theta)
+        nearly_mle, _ = self._maximise(SMALL_WEIGHT, self.penalised_mle)
+        self.finite, self.converged = self._maximise(TINY_WEIGHT, nearly_mle)
 
-    def _height(self, theta: Array, events: Array) -> tuple[float, Array]:
-        """The conditional log-likelihood, and its gradient."""
+        information_sqrt = self._family.information_sqrt(self.penalised_mle)
+        drift = np.linalg.norm(information_sqrt @ (self.finite - nearly_mle))
+        size = np.linalg.norm(information_sqrt @ nearly_mle)
+        if drift > MAX_DRIFT * (1 + size):
+            pairs = self._case_control_differences()
+            labels, no_scores = np.ones(len(pairs)), np.zeros(len(pairs))
+            self.separation = separation.find(pairs, labels, self.penalised_mle, no_scores)
+            if self.separation:
+                self.converged = True
+
+    def _loglik_and_gradient(self, theta: Array, events: Array) -> tuple[float, Array]:
         index = self._family.index(theta[None])
         cumulant, means = self._family.strata.moments(index)
         return float(index[0] @ events - cumulant[0]), (events - means[0]) @ self._family.design
 
-    def _top_at(self, weight: float, theta: Array) -> tuple[Array, bool]:
+    def _maximise(self, weight: float, theta: Array) -> tuple[Array, bool]:
+        """Newton's method with halved steps, with this weight on the prior."""
         events = (self._events + weight * null_means(self._family)) / (1 + weight)
-        height, gradient = self._height(theta, events)
-        for _ in range(MOST_STEPS):
-            basis = likelihood.whitened(self._family.root_information(theta))[1]
-            if np.linalg.norm(steps := gradient @ basis) < SETTLED:
+        loglik, gradient = self._loglik_and_gradient(theta, events)
+        for _ in range(MAX_STEPS):
+            _, whitener = likelihood.whiten(self._family.information_sqrt(theta))
+            whitened_step = gradient @ whitener
+            if np.linalg.norm(whitened_step) < TOLERANCE:
                 return theta, True
-            rounding = likelihood.ROUNDING * (abs(height) + self._family.strata.totals.sum())
-            for halvings in range(MOST_HALVINGS):
-                trial = theta + basis @ steps / 2**halvings
-                if (reached := self._height(trial, events))[0] >= height - rounding:
-                    theta, (height, gradient) = trial, reached
+            rounding = likelihood.ROUNDING * (abs(loglik) + self._family.strata.totals.sum())
+            for halvings in range(likelihood.MAX_HALVINGS):
+                proposal = theta + whitener @ whitened_step / 2**halvings
+                new_loglik, new_gradient = self._loglik_and_gradient(proposal, events)
+                if new_loglik >= loglik - rounding:
+                    theta, loglik, gradient = proposal, new_loglik, new_gradient
                     break
-        return theta, bool(steps @ steps < SETTLED)
+        return theta, bool(whitened_step @ whitened_step < TOLERANCE)
 
-    def _differences(self) -> Array:
-        """The inputs of each case less those of each control in its stratum."""
-        strata, design, found = self._family.strata, self._family.design, []
+    def _case_control_differences(self) -> Array:
+        """The distinct nonzero differences between a case's inputs and a control's in a stratum."""
+        strata, design = self._family.strata, self._family.design
+        differences = []
         for cells in map(slice, strata.ends[:-1], strata.ends[1:], strict=True):
             cases = design[cells][self._events[cells] > 0]
             controls = design[cells][self._events[cells] < strata.trials[cells]]
-            found.append((cases[:, None] - controls).reshape(-1, design.shape[1]))
-        pairs = np.unique(np.vstack(found), axis=0)
+            differences.append((cases[:, None] - controls).reshape(-1, design.shape[1]))
+        pairs = np.unique(np.vstack(differences), axis=0)
         return np.asarray(pairs[pairs.any(axis=1)])
 
     @property
-    def separated(self) -> str:
+    def separation_description(self) -> str:
         return "Along some direction, no control lies beyond a case of its stratum"
 
     @cached_property
     def root_covariance(self) -> Array:
         free = np.eye(len(self.finite))
         if self.separation:
-            free = self.separation.basis @ self.separation.rest
+            free = self.separation.identified_directions
         if not free.shape[1]:
             return free
-        root = self._family.root_information(self.finite)
-        return np.asarray(free @ likelihood.whitened(root @ free)[1])
+        information_sqrt = self._family.information_sqrt(self.finite)
+        return np.asarray(free @ likelihood.whiten(information_sqrt @ free)[1])
 
     def firth(self) -> Array:
-        """The top of ℓ(θ) + ½ log det I(θ)."""
-        basis = likelihood.whitened(self._family.root_information(self.anchor))[1]
+        r"""Firth's estimate, with the conditional information :math:`I_c`.
 
-        def depth(moves: Array) -> float:
-            theta = self.anchor + basis @ moves
-            penalty = np.linalg.slogdet(self._family.root_information(theta) @ basis)[1]
-            return -self._height(theta, self._events)[0] - float(penalty)
+        .. math:: \arg\max_\theta\; \ell_c(\theta) + \tfrac12 \log\det I_c(\theta)
+        """
+        _, whitener = likelihood.whiten(self._family.information_sqrt(self.penalised_mle))
 
-        found = minimize(depth, np.zeros(len(basis)), method="Powell", tol=SETTLED)
-        return np.asarray(self.anchor + basis @ found.x)
+        def loss(whitened: Array) -> float:
+            theta = self.penalised_mle + whitener @ whitened
+            _, penalty = np.linalg.slogdet(self._family.information_sqrt(theta) @ whitener)
+            loglik, _ = self._loglik_and_gradient(theta, self._events)
+            return -loglik - float(penalty)
+
+        found = minimize(loss, np.zeros(len(whitener)), method="Powell", tol=TOLERANCE)
+        return np.asarray(self.penalised_mle + whitener @ found.x)

@@ -1,4 +1,4 @@
-"""The point estimate of an exact model, which separation can send to infinity."""
+"""The point estimate of an exact model, which separation can make infinite."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -7,15 +7,20 @@ import numpy as np
 
 from confsets.toolkit import Array
 from confsets_resampling.candidate import Candidate
-from confsets_resampling.estimation import likelihood, peaks, separation
+from confsets_resampling.estimation import likelihood, modes, separation
 from confsets_resampling.families.base import IndexFamily
 
-# In the anchor's standard errors, for each parameter.
-FAR_OFF = 3.0
+# Judgement: the penalised estimate is too far from the maximum of the likelihood to start searches
+# if the two differ by more than this many standard errors for each parameter, in root mean square.
+MAX_PENALTY_SHIFT = 3.0
+# Numerical: the falling weights of the pseudo-counts in the barrier method, 10⁻² to 10⁻⁹.
+BARRIER_WEIGHTS = 10.0 ** -np.arange(2, 10)
+# Numerical: the barrier method ends nearer than this to a probability of 0 or 1 that is optimal.
+BOUNDARY_TOLERANCE = 1e-7
 
 
-def _by_label(model: Candidate, y: Array) -> tuple[Candidate, Array]:
-    """A row for each row's events and one for its others, since separation goes by the label."""
+def _split_by_label(model: Candidate, y: Array) -> tuple[Candidate, Array]:
+    """One row for each cell's events and one for its non-events, as separation goes by label."""
     if not model.family.response_distribution.binary:
         return model, y
     counts = np.column_stack([1 - y, y]) * model.sizes[:, None]
@@ -24,102 +29,114 @@ def _by_label(model: Candidate, y: Array) -> tuple[Candidate, Array]:
 
 
 class Estimate:
-    """The maximum-likelihood estimate: a finite part, and the directions that run off.
+    r"""The maximum-likelihood estimate, extended to separated data.
+
+    .. math:: \hat\theta = \lim_{s \to \infty} (\theta_f + s\, d)
+
+    Here d is the `direction` of `separation`, or 0 without one, and :math:`\theta_f` is `finite`,
+    which maximises the likelihood of the rows that are not separated.
 
     Attributes
     ----------
-    anchor : (k,) array
-        Always finite, and as a rule a penalised estimate; searches start there.
-    rivals : list of (k,) arrays
-        The same at other peaks of the likelihood that are nearly as high.
+    finite : (k,) array
+    separation : Separation or None
+    converged : bool
+    penalised_mle : (k,) array
+        Always finite; searches start there. If a far row has held the penalised estimate far from
+        the maximum of the likelihood, this is `finite` instead.
+    local_modes : list of (k,) arrays
+        The penalised estimates at the other plausible modes of the likelihood.
     """
 
     def __init__(self, model: Candidate, y: Array) -> None:
-        model, y = _by_label(model, y)
-        self.model, self._y, self._top = model, y, -np.inf
-        self._implausible_peaks: list[Array] = []
-        self.anchor, *self.rivals = peaks.find(model, y)
-        theta = self.anchor
+        self.model, self._y = _split_by_label(model, y)
+        self.penalised_mle, *self.local_modes = modes.find(self.model, self._y)
         self.separation: separation.Separation | None = None
-        if not model.family.saturates:
-            # A fading pull is a barrier method: it reaches an optimum on the family's edge.
-            for pull in 10.0 ** -np.arange(2, 10):
-                theta, self.converged = likelihood.maximise(model, y, theta, pull)
-            self.finite = theta
-            return
-        self.finite, self.converged = likelihood.maximise(model, y, theta, pull=0)
-        self._top = self._loglik(self.finite)
-        self.separation = self._separation()
+        self._implausible_modes: list[Array] = []
+        if model.family.saturates:
+            self._fit_allowing_separation()
+        else:
+            self._fit_by_barrier()
+
+    def _fit_by_barrier(self) -> None:
+        """Vanishing pseudo-counts reach a maximum that lies on the family's boundary too."""
+        theta = self.penalised_mle
+        for weight in BARRIER_WEIGHTS:
+            theta, self.converged = likelihood.maximise(self.model, self._y, theta, weight)
+        self.finite = theta
+
+    def _fit_allowing_separation(self) -> None:
+        start = self.penalised_mle
+        self.finite, self.converged = likelihood.maximise(self.model, self._y, start, 0)
+        max_loglik = self._loglik(self.finite)
+        self.separation = self._find_separation()
         if self.separation:
             rest, free = self._unseparated()
-            y = y[~self.separation.rows]
-            self.finite, self.converged = (
-                likelihood.maximise(rest, y, self.anchor, 0, free) if len(y) else (theta, True)
-            )
-        self._anchor_at_top()
+            y = self._y[~self.separation.rows]
+            if len(y):
+                self.finite, self.converged = likelihood.maximise(rest, y, start, 0, free)
+            else:
+                self.finite, self.converged = start, True
+
+        # A far row can give the penalised likelihood a mode whose information suits no other θ.
+        information_sqrt = likelihood.information_sqrt(replace(self.model, theta=start))
+        shift = np.linalg.norm(information_sqrt @ (self.finite - start))
+        if shift > MAX_PENALTY_SHIFT * np.sqrt(len(start)):
+            self.penalised_mle = self.finite
+            if self._loglik(start) > max_loglik - modes.plausible_drop(self.model):
+                self.local_modes.append(start)
+            else:
+                self._implausible_modes.append(start)
 
     def _loglik(self, theta: Array) -> float:
-        others = likelihood.others_of(self.model, self._y)
-        return float(likelihood.loglik(replace(self.model, theta=theta), self._y, others))
+        zeros = likelihood.zero_weights(self.model, self._y)
+        return float(likelihood.loglik(replace(self.model, theta=theta), self._y, zeros))
 
-    def _separation(self) -> separation.Separation | None:
+    def _find_separation(self) -> separation.Separation | None:
         model, y, family = self.model, self._y, self.model.family
         assert isinstance(family, IndexFamily)
-        up, down = family.hazards(replace(model, theta=self.finite).index)
-        rows, labels, scores = np.arange(len(y)), y, model.sizes * np.where(y == 1, up, down)
-        if not family.response_distribution.binary:
-            # Every count pulls down, and a positive one up too.
-            rows = np.append(rows, np.flatnonzero(y))
-            labels = 1.0 * (np.arange(len(rows)) >= len(y))
-            scores = np.append(model.sizes * down, (model.sizes * y * up)[y > 0])
-        # A stationary point with no negligible score proves that nothing is separated.
-        if self.converged and scores.min() > separation.NEGLIGIBLE:
+        event_hazard, zero_hazard = family.hazards(replace(model, theta=self.finite).index)
+        if family.response_distribution.binary:
+            rows, labels = np.arange(len(y)), y
+            scores = model.sizes * np.where(y == 1, event_hazard, zero_hazard)
+        else:
+            # Every count acts as a non-event, and a positive one as an event too. So a separating
+            # direction lowers only means whose counts are 0, and moves no other.
+            rows = np.append(np.arange(len(y)), np.flatnonzero(y))
+            labels = np.append(np.zeros(len(y)), np.ones(np.count_nonzero(y)))
+            scores = np.append(model.sizes * zero_hazard, (model.sizes * y * event_hazard)[y > 0])
+        # A stationary point at which no row's score is negligible proves that none is separated.
+        if self.converged and scores.min() > separation.NEGLIGIBLE_SCORE:
             return None
-        found = separation.find(family.design(model.X)[rows], labels, self.anchor, scores)
-        return found and replace(found, rows=found.rows[: len(y)])
+        found = separation.find(family.design(model.X)[rows], labels, self.penalised_mle, scores)
+        return replace(found, rows=found.rows[: len(y)]) if found else None
 
     @property
-    def separated(self) -> str:
-        """What the separation is, in words."""
+    def separation_description(self) -> str:
         assert self.separation
         count = self.model.sizes[self.separation.rows].sum()
         return f"The model can predict {count:.0f} observations perfectly"
 
-    def _anchor_at_top(self) -> None:
-        """Search from the top of the likelihood, if the penalty has held the anchor far from it.
-
-        A far row can give the penalised likelihood a peak whose errors suit no other place.
-        """
-        root = likelihood.root_information(replace(self.model, theta=self.anchor))
-        if np.linalg.norm(root @ (self.finite - self.anchor)) > FAR_OFF * np.sqrt(len(self.anchor)):
-            held, self.anchor = self.anchor, self.finite
-            (self.rivals if self._plausible(held) else self._implausible_peaks).append(held)
-
     @property
-    def peaks(self) -> Array:
-        """The anchor and its rivals, as a stack."""
-        return np.array([self.anchor, *self.rivals])
+    def modes(self) -> Array:
+        """`penalised_mle` and `local_modes`, as a stack."""
+        return np.array([self.penalised_mle, *self.local_modes])
 
     @cached_property
-    def remote(self) -> list[Array]:
-        """Where a far row may leave a piece of the region, however low the likelihood."""
+    def remote_modes(self) -> list[Array]:
+        """Where a far row may leave a piece of the joint region, however low the likelihood."""
         if not (self.model.family.saturates and self.model.family.response_distribution.binary):
             return []
-        return self._implausible_peaks + peaks.under_far_rows(self.model, self._y, self.anchor)
-
-    def _plausible(self, theta: Array) -> bool:
-        """Whether the likelihood is near enough its top for θ to be true."""
-        return bool(self._loglik(theta) > self._top - peaks.plausible_drop(self.model))
+        return self._implausible_modes + modes.far_row_fits(self.model, self._y, self.penalised_mle)
 
     def _unseparated(self) -> tuple[Candidate, Array]:
-        """The model on the rows that are not predicted perfectly, and what they identify."""
-        model = self.model
+        """The model on the rows that are not separated, and the directions that they identify."""
         if not self.separation:
-            return model, np.eye(len(self.finite))
-        return model.on_rows(~self.separation.rows), self.separation.basis @ self.separation.rest
+            return self.model, np.eye(len(self.finite))
+        return self.model.on_rows(~self.separation.rows), self.separation.identified_directions
 
-    def of(self, combinations: Array) -> Array:
-        """The estimate of each row of `combinations @ θ`."""
+    def of_combinations(self, combinations: Array) -> Array:
+        """The estimate of each row of `combinations @ θ`, which may be infinite."""
         limits = self.separation.limits(combinations) if self.separation else 0.0
         return np.asarray(combinations @ self.finite + limits)
 
@@ -127,30 +144,33 @@ class Estimate:
         """The fitted mean at rows of inputs."""
         family = self.model.family
         if isinstance(family, IndexFamily):
-            means = family.mean(self.of(family.design(X)) + offset)
+            means = family.mean(self.of_combinations(family.design(X)) + offset)
         else:
             means = family.prob(self.finite[None], X)[0]
         return np.asarray(np.clip(means, *family.mean_span))
 
     @cached_property
     def params(self) -> Array:
-        return self.of(np.eye(len(self.finite)))
+        return self.of_combinations(np.eye(len(self.finite)))
 
     @property
     def on_edge(self) -> bool:
-        """Whether a probability is pinned at 0 or 1, where the information is infinite."""
+        """Whether a fitted probability is 0 or 1, where the information is infinite."""
+        if self.model.family.saturates:
+            return False
         prob = replace(self.model, theta=self.finite).prob
-        return not self.model.family.saturates and bool((np.abs(prob - 0.5) > 0.5 - 1e-7).any())
+        return bool((np.abs(prob - 0.5) > 0.5 - BOUNDARY_TOLERANCE).any())
 
     @cached_property
     def root_covariance(self) -> Array:
-        """A root of the inverse information: the Wald approximation, kept for comparison."""
+        """A matrix B with BBᵀ equal to the inverse information, over the identified directions."""
         rest, free = self._unseparated()
         if not len(rest.X) or not free.shape[1]:
             return np.zeros((len(free), 0))
-        root = likelihood.root_information(replace(rest, theta=self.finite))
-        return np.asarray(free @ likelihood.whitened(root @ free)[1])
+        information_sqrt = likelihood.information_sqrt(replace(rest, theta=self.finite))
+        return np.asarray(free @ likelihood.whiten(information_sqrt @ free)[1])
 
     @property
     def errors(self) -> Array:
+        r"""Wald standard errors, :math:`\sqrt{\operatorname{diag} I(\hat\theta)^{-1}}`."""
         return np.where(np.isinf(self.params), np.inf, np.linalg.norm(self.root_covariance, axis=1))

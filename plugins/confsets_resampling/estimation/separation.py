@@ -1,6 +1,7 @@
 """Directions along which the likelihood never falls, found by linear programming."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 lazy from scipy import sparse
@@ -9,95 +10,116 @@ lazy from scipy.optimize import linprog
 
 from confsets.errors import ConvergenceError
 from confsets.toolkit import Array
-from confsets_resampling.estimation.likelihood import whitened
+from confsets_resampling.estimation.likelihood import whiten
 
+# Numerical: a smaller margin of a row of unit length is 0. It is the solver's own tolerance.
 TOLERANCE = 1e-7
-# A smaller score may be rounding, and proves nothing of its row.
-NEGLIGIBLE = 1e-7
-MOST_ROUNDS = 20
+# Numerical: a smaller score may be rounding error, and proves nothing about its row.
+NEGLIGIBLE_SCORE = 1e-7
+# For speed only: if so many rounds prove no rows inseparable, the programme sees them all.
+MAX_ROUNDS = 20
 
 
 @dataclass(frozen=True)
 class Separation:
-    """The cone of separating directions, in coordinates where the design is well scaled.
+    r"""The cone of separating directions.
+
+    .. math:: D = \{d : (2 y_i - 1)\, x_i^\top d \ge 0 \text{ for every row } i\}
+
+    It is held in coordinates in which the design is well scaled.
 
     Attributes
     ----------
     rows : (n,) bool array
-        The observations that some direction predicts perfectly.
+        The rows for which some d makes the inequality strict: those predicted perfectly.
     basis : (k, k) array
         Maps those coordinates to θ.
-    span, rest : arrays
-        Orthonormal columns that span the cone, and its complement.
+    span, complement : arrays
+        Orthonormal columns that span the cone, and its orthogonal complement.
     margins : array
         The cone is `margins @ d >= 0`, for d in the coordinates of `span`.
-    heading : array
+    direction : array
         A direction inside the cone, in the same coordinates.
     """
 
     rows: Array
     basis: Array
     span: Array
-    rest: Array
+    complement: Array
     margins: Array
-    heading: Array
+    direction: Array
+
+    @property
+    def identified_directions(self) -> Array:
+        """Columns that span the directions of θ in which the estimate is finite."""
+        return np.asarray(self.basis @ self.complement)
 
     def _along_cone(self, combinations: Array) -> Array:
-        turned = combinations @ self.basis
-        sizes = np.linalg.norm(turned, axis=-1, keepdims=True)
-        return np.asarray(turned @ self.span / np.where(sizes > 0, sizes, 1))
+        """Each combination, scaled to unit length, in the coordinates of `span`."""
+        rescaled = combinations @ self.basis
+        lengths = np.linalg.norm(rescaled, axis=-1, keepdims=True)
+        return np.asarray(rescaled @ self.span / np.where(lengths > 0, lengths, 1))
 
     def open_sides(self, combination: Array) -> tuple[bool, bool]:
-        """Whether a separating direction lowers, and raises, `combination @ θ`."""
+        """Whether some d in the cone has cᵀd < 0, and whether some has cᵀd > 0."""
         along = self._along_cone(combination)
         if np.linalg.norm(along) <= TOLERANCE:
             return False, False
-        lower, upper = (
-            sign * along @ _solve(sign * along, -self.margins, (-1, 1)) > TOLERANCE
-            for sign in (-1, 1)
-        )
-        return bool(lower), bool(upper)
+
+        def increases(gain: Array) -> bool:
+            return bool(gain @ _linear_programme(gain, -self.margins, (-1, 1)) > TOLERANCE)
+
+        return increases(-along), increases(along)
 
     def limits(self, combinations: Array) -> Array:
-        """Where each combination goes as the likelihood rises: ±inf, or 0 if it stays finite."""
+        """What each combination gains along `direction`: ±inf, or 0 if it stays finite."""
         along = self._along_cone(combinations)
-        moves = np.linalg.norm(along, axis=1) > TOLERANCE
-        return np.where(moves, np.where(along @ self.heading < 0, -np.inf, np.inf), 0.0)
+        diverges = np.linalg.norm(along, axis=1) > TOLERANCE
+        return np.where(diverges, np.where(along @ self.direction < 0, -np.inf, np.inf), 0.0)
 
 
-def find(design: Array, y: Array, anchor: Array, scores: Array) -> Separation | None:
+def find(design: Array, y: Array, penalised_mle: Array, scores: Array) -> Separation | None:
     """The separation in the data, if there is any.
 
-    `anchor` is a finite, penalised estimate. `scores` are the sizes of the rows' scores far up the
-    likelihood; they only spare the programme the rows that they prove to be inseparable.
+    Parameters
+    ----------
+    design : (n, k) array
+    y : (n,) array of 0 and 1
+    penalised_mle : (k,) array
+        A finite estimate. Its direction is tried before any linear programme.
+    scores : (n,) array
+        The absolute scores of the rows, near the supremum of the likelihood. They only spare the
+        programme the rows that they prove inseparable.
     """
-    # With every row about as long, one far value cannot make the others look tied.
-    sizes = np.array([np.median(np.abs(x[x != 0])) if x.any() else 1.0 for x in design.T])
-    basis = whitened(_unit_rows(design / sizes))[1] / sizes[:, None]
+    # With every row about equally long, one far value cannot make the others look tied.
+    scales = np.array([np.median(np.abs(x[x != 0])) if x.any() else 1.0 for x in design.T])
+    basis = whiten(_unit_rows(design / scales))[1] / scales[:, None]
     signed = (2 * y - 1)[:, None] * design @ basis
-    tied = _balanced(signed, scores)
+    inseparable = _inseparable_rows(signed, scores)
     signed = _unit_rows(signed)
 
-    def free_of(rows: Array) -> Array:
-        """Orthonormal columns for the directions that move none of these rows."""
+    def null_space_of(rows: Array) -> Array:
         triangle = np.linalg.qr(np.vstack([signed[rows], np.zeros(len(basis))]), mode="r")
         return np.asarray(null_space(triangle, TOLERANCE))
 
-    free, separated = free_of(tied), ~tied
+    free = null_space_of(inseparable)
+    separated = ~inseparable
     if not (free.shape[1] and separated.any()):
         return None
-    margins, central = signed[separated] @ free, np.linalg.solve(basis, anchor)
-    heading = free @ (central @ free)
-    if not (signed[separated] @ heading > TOLERANCE * np.linalg.norm(heading)).all():
-        separated[~tied], corner = _separable(margins)
-        heading = free @ corner
+    estimate = np.linalg.solve(basis, penalised_mle)
+    direction = free @ (estimate @ free)
+    if not (signed[separated] @ direction > TOLERANCE * np.linalg.norm(direction)).all():
+        separated[~inseparable], vertex = _separable_rows(signed[separated] @ free)
+        direction = free @ vertex
     if not separated.any():
         return None
-    span = free_of(~separated)
+
+    span = null_space_of(~separated)
     margins = np.unique(signed[separated] @ span, axis=0)
-    # The programme returns a corner of the cone; the penalised estimate is more central.
-    heading = (central if (margins @ (central @ span) > 0).all() else heading) @ span
-    return Separation(separated, basis, span, null_space(span.T), margins, heading)
+    # The programme returns a vertex of the cone. The penalised estimate is more central.
+    if (margins @ (estimate @ span) > 0).all():
+        direction = estimate
+    return Separation(separated, basis, span, null_space(span.T), margins, direction @ span)
 
 
 def _unit_rows(rows: Array) -> Array:
@@ -105,42 +127,46 @@ def _unit_rows(rows: Array) -> Array:
     return np.asarray(rows / np.where(lengths > 0, lengths, 1))
 
 
-def _balanced(signed: Array, scores: Array) -> Array:
+def _inseparable_rows(signed: Array, scores: Array) -> Array:
     """Rows that add up to zero with positive weights, so that no direction can separate any.
 
     At a stationary point the scores are such weights. Near one, least squares corrects them.
     """
-    rows = scores > NEGLIGIBLE
-    for _ in range(MOST_ROUNDS):
+    rows = scores > NEGLIGIBLE_SCORE
+    for _ in range(MAX_ROUNDS):
         if not rows.any():
             break
         root = np.sqrt(scores[rows])
         fit = np.linalg.lstsq(root[:, None] * signed[rows], root, rcond=TOLERANCE**2)[0]
-        positive = signed[rows] @ fit < 0.5  # each keeps half of its weight
-        if positive.all():
+        keeps_half_its_weight = signed[rows] @ fit < 0.5
+        if keeps_half_its_weight.all():
             return rows
-        rows[rows] = positive
+        rows[rows] = keeps_half_its_weight
     return np.zeros(len(rows), dtype=bool)
 
 
-def _separable(margins: Array) -> tuple[Array, Array]:
-    """Which rows some d with `margins @ d >= 0` makes positive, and one d that makes them all."""
-    distinct, place = np.unique(
-        margins * (np.abs(margins) > TOLERANCE**2), axis=0, return_inverse=True
-    )
+def _separable_rows(margins: Array) -> tuple[Array, Array]:
+    r"""The rows that some d with `margins @ d >= 0` makes positive, and a d that does so for all.
+
+    .. math:: \max_{d,\, s}\ \sum_i s_i \quad \text{subject to} \quad Md \ge s,\ 0 \le s \le 1
+
+    At the optimum, :math:`s_i` is 1 for those rows of M and 0 for the others.
+    """
+    cleaned = np.where(np.abs(margins) > TOLERANCE**2, margins, 0.0)
+    distinct, inverse = np.unique(cleaned, axis=0, return_inverse=True)
     count, k = distinct.shape
-    # Each row may claim a margin of up to 1; at the optimum, all that can be separated do.
-    solution = _solve(
-        np.r_[np.zeros(k), np.ones(count)],
+    solution = _linear_programme(
+        np.concatenate([np.zeros(k), np.ones(count)]),
         sparse.hstack([sparse.csr_array(-distinct), sparse.eye_array(count)]),
         [(None, None)] * k + [(0, 1)] * count,
     )
-    return (solution[k:] > 0.5)[place.ravel()], solution[:k]
+    direction, slacks = solution[:k], solution[k:]
+    return (slacks > 0.5)[inverse.ravel()], direction
 
 
-def _solve(gain: Array, constraints: object, bounds: object) -> Array:
+def _linear_programme(gain: Array, constraints: Any, bounds: object) -> Array:
     """Maximise gain @ x subject to constraints @ x <= 0."""
-    found = linprog(-gain, constraints, np.zeros(constraints.shape[0]), bounds=bounds)  # type: ignore[attr-defined]
+    found = linprog(-gain, constraints, np.zeros(constraints.shape[0]), bounds=bounds)
     if not found.success:
         raise ConvergenceError(f"Cannot tell whether the data are separated: {found.message}")
     return np.asarray(found.x)

@@ -11,8 +11,12 @@ from confsets.errors import OptionError
 from confsets.toolkit import Array
 from confsets_families.distributions import BERNOULLI
 
-# A probability nearer than this to 0 or 1 has lost its complement to rounding.
-EDGE = 1e-15
+# Numerical: probabilities are kept this far from 0 and 1, where 1 - p is lost to rounding.
+PROBABILITY_FLOOR = 1e-15
+# Numerical: a finite difference steps by this fraction of a parameter's size. The size is at least
+# that of its start, or DEFAULT_SCALE if it starts at 0.
+RELATIVE_STEP = 1e-6
+DEFAULT_SCALE = 1e-3
 
 
 class ParametricFamily(Family, ABC):
@@ -25,6 +29,10 @@ class ParametricFamily(Family, ABC):
 
     Examples
     --------
+    Survival that falls exponentially with the dose:
+
+    >>> import numpy as np
+    >>> import confsets as cs
     >>> class Decay(cs.ParametricFamily):
     ...     def names(self, columns):
     ...         return ["rate"]
@@ -34,8 +42,10 @@ class ParametricFamily(Family, ABC):
     ...         return np.ones(1)
     ...     def bounds(self, X):
     ...         return np.zeros(1), np.full(1, np.inf)
-    >>> Decay().prob(np.array([[1.0]]), np.array([[0.0], [1.0]])).round(2)
-    array([[1.  , 0.37]])
+    >>> trial = {"alive": [15, 12, 7, 3], "dead": [5, 8, 13, 17], "dose": [0.5, 1, 2, 4]}
+    >>> model = cs.ExactModel.from_formula("alive + dead ~ dose", trial, Decay())
+    >>> model.fit(rng=0).params.round(2).to_dict()
+    {'rate': 0.51}
     """
 
     distribution: Distribution = BERNOULLI
@@ -45,13 +55,13 @@ class ParametricFamily(Family, ABC):
 
     @property
     def response_distribution(self) -> Distribution:
-        """A binary family's author may use the name `distribution` for something else."""
+        """The distribution that is drawn from. A binary family's `distribution` is not read."""
         return BERNOULLI
 
     @property
     def mean_span(self) -> tuple[float, float]:
-        """The least and the most that the mean can be."""
-        return 0.0, 1.0 if self.response_distribution.binary else np.inf
+        """The range of the mean."""
+        return (0.0, 1.0) if self.response_distribution.binary else (0.0, np.inf)
 
     @abstractmethod
     def names(self, columns: Sequence[str]) -> Sequence[str]:
@@ -67,8 +77,8 @@ class ParametricFamily(Family, ABC):
 
     def bounds(self, X: Array) -> tuple[Array, Array]:
         """The lowest and highest value of each parameter."""
-        endless = np.full(len(self.start(X)), np.inf)
-        return -endless, endless
+        k = len(self.start(X))
+        return np.full(k, -np.inf), np.full(k, np.inf)
 
     def admits(self, thetas: Array, X: Array) -> Array:
         """Which θ belong to the family. Any other is outside every region."""
@@ -79,13 +89,14 @@ class ParametricFamily(Family, ABC):
         """∂P/∂θ, shape (G, n, k); by default from differences that stay within the bounds."""
         low, high = self.bounds(X)
         typical = np.abs(self.start(X))
-        steps = 1e-6 * np.maximum(np.abs(thetas), np.where(typical > 0, typical, 1e-3))
+        sizes = np.maximum(np.abs(thetas), np.where(typical > 0, typical, DEFAULT_SCALE))
+        steps = RELATIVE_STEP * sizes
         count, k = thetas.shape
         # Axes: below and above; the parameter that moves; the candidate; its parameters.
         ends = np.clip(thetas + np.multiply.outer([-1, 1], np.eye(k)[:, None] * steps), low, high)
         below, above = np.reshape(self.prob(ends.reshape(-1, k), X), (2, k, count, len(X)))
-        runs = (ends[1] - ends[0]).sum(axis=2, keepdims=True)
-        return np.asarray(np.moveaxis((above - below) / runs, 0, 2))
+        widths = (ends[1] - ends[0]).sum(axis=2, keepdims=True)
+        return np.asarray(np.moveaxis((above - below) / widths, 0, 2))
 
     def sufficient(self, X: Array) -> Array | None:
         """(n, k) columns in which the log-odds are linear for every θ, if there are such."""
@@ -95,7 +106,7 @@ class ParametricFamily(Family, ABC):
         """(n, k) columns in which some link of the probability is linear, if there are such."""
         return self.sufficient(X)
 
-    def with_offset(self, offset: Array | None) -> ParametricFamily | Shifted:
+    def with_offset(self, offset: Array | None) -> ParametricFamily | WithOffset:
         """What gives `prob` and `jacobian` on rows that have these offsets."""
         if offset is not None:
             raise OptionError("An offset needs a family with a linear index, such as 'logit'.")
@@ -103,10 +114,12 @@ class ParametricFamily(Family, ABC):
 
 
 class IndexFamily(ParametricFamily, Link):
-    """A family in which P(Y=1 | x) rises with a linear index, `design(X) @ θ`.
+    r"""A family in which P(Y=1 | x) increases with a linear index.
 
-    Write the `Link`: `mean`, `slope` and `link`. Such a family takes offsets, and has sharp
-    intervals for its predictions.
+    .. math:: P(Y = 1 \mid x) = h(\eta), \qquad \eta = \text{design}(x)^\top \theta + \text{offset}
+
+    Write the `Link`: h is `mean`, its derivative is `slope`, and its inverse is `link`. Such a
+    family takes offsets, and the interval for a prediction is that for its index.
 
     Attributes
     ----------
@@ -118,6 +131,8 @@ class IndexFamily(ParametricFamily, Link):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import confsets as cs
     >>> class Cauchit(cs.IndexFamily):
     ...     def mean(self, index):
     ...         return 0.5 + np.arctan(index) / np.pi
@@ -125,8 +140,10 @@ class IndexFamily(ParametricFamily, Link):
     ...         return 1 / (np.pi * (1 + index**2))
     ...     def link(self, prob):
     ...         return np.tan(np.pi * (prob - 0.5))
-    >>> Cauchit().prob(np.array([[1.0]]), np.array([[1.0]]))
-    array([[0.75]])
+    >>> trial = {"dead": [5, 15], "alive": [15, 5], "treated": [0, 1]}
+    >>> model = cs.ExactModel.from_formula("dead + alive ~ treated", trial, Cauchit())
+    >>> model.fit(rng=0).params.round(2).to_dict()
+    {'Intercept': -1.0, 'treated': 2.0}
     """
 
     takes_intercept = True
@@ -134,17 +151,19 @@ class IndexFamily(ParametricFamily, Link):
 
     def log_probs(self, index: Array) -> tuple[Array, Array]:
         """log P(Y=1) and log P(Y=0). Override it, and `hazards`, to be right in the far tails."""
-        prob = np.clip(self.mean(index), EDGE, 1 - EDGE)
+        prob = np.clip(self.mean(index), PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR)
         return np.log(prob), np.log1p(-prob)
 
     def hazards(self, index: Array) -> tuple[Array, Array]:
-        """`slope` over P(Y=1), and over P(Y=0): how fast each of `log_probs` moves."""
-        prob, slope = np.clip(self.mean(index), EDGE, 1 - EDGE), self.slope(index)
+        """h′/h and h′/(1 - h): the derivatives of `log_probs`, the second with its sign changed."""
+        prob = np.clip(self.mean(index), PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR)
+        slope = self.slope(index)
         return slope / prob, slope / (1 - prob)
 
     def index_information(self, index: Array) -> Array:
-        """One response's information about its index."""
-        return np.asarray(np.multiply(*self.hazards(index)))
+        """One response's Fisher information about its index, h′² / h(1 - h)."""
+        event_hazard, zero_hazard = self.hazards(index)
+        return np.asarray(event_hazard * zero_hazard)
 
     def design(self, X: Array) -> Array:
         """The (n, k) columns that θ multiplies."""
@@ -161,8 +180,8 @@ class IndexFamily(ParametricFamily, Link):
     def linear_columns(self, X: Array) -> Array:
         return self.design(X)
 
-    def with_offset(self, offset: Array | None) -> ParametricFamily | Shifted:
-        return self if offset is None else Shifted(self, offset)
+    def with_offset(self, offset: Array | None) -> ParametricFamily | WithOffset:
+        return self if offset is None else WithOffset(self, offset)
 
     def prob(self, thetas: Array, X: Array) -> Array:
         return self.mean(self.index(thetas, X))
@@ -175,7 +194,7 @@ class IndexFamily(ParametricFamily, Link):
 
 
 @dataclass(frozen=True)
-class Shifted:
+class WithOffset:
     """An `IndexFamily` with an offset added to each row's index."""
 
     family: IndexFamily

@@ -11,13 +11,22 @@ from confsets.toolkit import Array
 from confsets_resampling.families.base import ParametricFamily
 from confsets_resampling.families.strata import Strata
 
-# The step of a difference in any row's log-odds; near the cube root of the machine's precision.
+# Numerical: the step of a central difference in any row's log-odds. It is near the cube root of the
+# machine's precision.
 STEP = 1e-5
+# Derived: the differences resolve an information of STEP³, and are taken in units of STEP².
+MIN_EIGENVALUE = STEP**2 * STEP**3
 
 
 @dataclass(frozen=True, eq=False)
 class Conditional(ParametricFamily):
-    """It exists only at its own rows: those of `design`, which is centred within the strata."""
+    r"""The logit model given each stratum's total, which removes the strata's intercepts.
+
+    .. math:: p_c(\theta) = E_\theta(y_c \mid \text{totals}) / t_c
+
+    The distribution is that of `Strata`. The family is defined only at the rows of `design`, which
+    is centred within the strata.
+    """
 
     strata: Strata
     design: Array
@@ -32,7 +41,8 @@ class Conditional(ParametricFamily):
         return np.asarray(np.einsum("gk,nk->gn", thetas, self.design) + self.offset)
 
     def prob(self, thetas: Array, X: Array) -> Array:
-        return np.asarray(self.strata.moments(self.index(thetas))[1] / self.strata.trials)
+        _, means = self.strata.moments(self.index(thetas))
+        return np.asarray(means / self.strata.trials)
 
     @cached_property
     def _steps(self) -> Array:
@@ -44,13 +54,13 @@ class Conditional(ParametricFamily):
         below, above = self.prob(ends.reshape(-1, k), X).reshape(2, k, count, -1)
         return np.asarray(np.moveaxis(above - below, 0, 2) / (2 * self._steps))
 
-    def root_information(self, theta: Array) -> Array:
-        """A (k, k) matrix whose Gram matrix is the conditional information."""
+    def information_sqrt(self, theta: Array) -> Array:
+        """A (k, k) matrix R such that RᵀR is the conditional information, Xᵀ ∂E(y)/∂θ."""
         weighted = self.design.T * self.strata.trials
         information = weighted @ self.jacobian(theta[None], self.design)[0]
         units = self._steps[:, None] * self._steps
         eigenvalues, eigenvectors = np.linalg.eigh((information + information.T) / 2 * units)
-        eigenvalues = eigenvalues.clip(STEP**2 * STEP**3)  # what the differences resolve
+        eigenvalues = eigenvalues.clip(MIN_EIGENVALUE)
         return np.asarray((eigenvectors * np.sqrt(eigenvalues)).T / self._steps)
 
     def linear_columns(self, X: Array) -> Array:
@@ -60,6 +70,6 @@ class Conditional(ParametricFamily):
         return self
 
     def expanded(self) -> Conditional:
-        """With a row for each trial."""
+        """The same family, with a row for each trial."""
         rows = np.repeat(np.arange(len(self.design)), self.strata.trials.astype(int))
         return Conditional(self.strata.expanded(), self.design[rows], self.offset[rows])

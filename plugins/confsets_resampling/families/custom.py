@@ -10,7 +10,8 @@ from confsets.errors import OptionError, PluginError, choice
 from confsets.toolkit import Array, number
 from confsets_resampling.families.base import IndexFamily, ParametricFamily
 
-# These candidates of a batch are also worked out alone, to show that the formula broadcast.
+# The first and last candidates of a batch are also computed alone, to check that the user's formula
+# has broadcast correctly.
 CHECKED = [0, -1]
 
 
@@ -22,20 +23,18 @@ def _per_row(values: Any, X: Array, what: str) -> Array:
 
 
 class Basis(IndexFamily):
-    """E[Y | x] on the ±1 scale is a linear combination of `functions` (thesis, 5.18).
+    r"""A linear model for the label on the ±1 scale, (5.18) of Tamás (2020).
 
-    It admits the θ that keep this within [-1, 1] at the sample's inputs.
+    .. math:: 2\, P(Y = 1 \mid x) - 1 = \sum_j \theta_j\, \phi_j(x)
+
+    The φ are `functions`. It admits the θ that keep this within [-1, 1] at the sample's inputs.
     """
 
     takes_intercept = False
     saturates = False
 
     def __init__(self, functions: Sequence[Callable[[Array], Any]]) -> None:
-        if (
-            not isinstance(functions, Sequence)
-            or not functions
-            or not all(map(callable, functions))
-        ):
+        if not (isinstance(functions, Sequence) and functions and all(map(callable, functions))):
             raise OptionError("functions must be a list of functions of the (n, d) inputs.")
         self.functions = list(functions)
 
@@ -81,7 +80,7 @@ class Custom(ParametricFamily):
 
     def bounds(self, X: Array) -> tuple[Array, Array]:
         pairs = [self.limits.get(name, (None, None)) for name in self.initial]
-        low, high = np.array(pairs, dtype=float).T
+        low, high = np.array(pairs, dtype=float).T  # None becomes NaN
         return np.fmax(low, -np.inf), np.fmin(high, np.inf)
 
     def prob(self, thetas: Array, X: Array) -> Array:

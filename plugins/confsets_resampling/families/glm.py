@@ -8,12 +8,15 @@ from confsets_families import links
 from confsets_families.distributions import softplus
 from confsets_resampling.families.base import IndexFamily
 
-# Its exponential, squared and summed over the rows, is still finite.
-LARGEST_EXPONENT = 300
+# Derived: its exponential, squared and summed over the rows, is still finite.
+MAX_EXPONENT = 300
 
 
 class Logit(links.Logit, IndexFamily):
-    """P(Y=1 | x) = 1 / (1 + exp(-x·θ))."""
+    r"""The logistic model.
+
+    .. math:: P(Y = 1 \mid x) = 1 / \{1 + \exp(-x^\top\theta)\}
+    """
 
     known_as = ("binomial",)
     log_odds = True
@@ -26,23 +29,32 @@ class Logit(links.Logit, IndexFamily):
 
 
 class Probit(links.Probit, IndexFamily):
-    """P(Y=1 | x) = Φ(x·θ), the normal distribution function."""
+    r"""The probit model, in which Φ is the normal distribution function.
+
+    .. math:: P(Y = 1 \mid x) = \Phi(x^\top\theta)
+    """
 
     def log_probs(self, index: Array) -> tuple[Array, Array]:
         return log_ndtr(index), log_ndtr(-index)
 
     def hazards(self, index: Array) -> tuple[Array, Array]:
-        event, other = (np.sqrt(2 / np.pi) / erfcx(sign * index / np.sqrt(2)) for sign in (-1, 1))
-        return event, other
+        # Inverse Mills ratios, in a form that does not underflow.
+        event_hazard = np.sqrt(2 / np.pi) / erfcx(-index / np.sqrt(2))
+        zero_hazard = np.sqrt(2 / np.pi) / erfcx(index / np.sqrt(2))
+        return event_hazard, zero_hazard
 
 
 class Cloglog(links.Cloglog, IndexFamily):
-    """P(Y=1 | x) = 1 - exp(-exp(x·θ))."""
+    r"""The complementary log-log model.
+
+    .. math:: P(Y = 1 \mid x) = 1 - \exp\{-\exp(x^\top\theta)\}
+    """
 
     def log_probs(self, index: Array) -> tuple[Array, Array]:
-        rate = np.exp(np.clip(index, -LARGEST_EXPONENT, LARGEST_EXPONENT))
-        return np.log(-np.expm1(-rate)) + np.minimum(index + LARGEST_EXPONENT, 0), -rate
+        rate = np.exp(np.clip(index, -MAX_EXPONENT, MAX_EXPONENT))
+        # Below the clip, log P(Y=1) is the index itself.
+        return np.log(-np.expm1(-rate)) + np.minimum(index + MAX_EXPONENT, 0), -rate
 
     def hazards(self, index: Array) -> tuple[Array, Array]:
-        rate = np.exp(np.minimum(index, LARGEST_EXPONENT))
+        rate = np.exp(np.minimum(index, MAX_EXPONENT))
         return 1 / exprel(rate), rate

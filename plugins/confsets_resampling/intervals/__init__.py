@@ -1,1 +1,1 @@
-"""Searches that project the region on a combination of the parameters."""
+"""Searches that project the joint region on a function of the parameters."""

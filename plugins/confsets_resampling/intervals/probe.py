@@ -1,4 +1,4 @@
-"""A region seen from inside: how far each point is from its edge, and where rays leave it."""
+"""The rank test in local coordinates: how far a point is from the boundary, and where rays exit."""
 
 from dataclasses import dataclass
 
@@ -6,20 +6,40 @@ import numpy as np
 
 from confsets.toolkit import Array
 from confsets_resampling.engine.scoring import Engine
+from confsets_resampling.tolerances import UNBOUNDED_ERRORS
 
-# A point accepted this many standard errors out shows that the region has no end that way.
-FAR = 1e5
+# Numerical: scores are clipped at this size, and a floor, relative and absolute, is added to each
+# before their ratio is taken.
+MAX_SCORE = 1e100
+RELATIVE_SCORE_FLOOR = 1e-6
+SCORE_FLOOR = 1e-30
+# Numerical: a shorter radius is 0.
+MIN_RADIUS = 1e-16
+
+# The search along a ray, a judgement. It affects the evaluations needed, and the precision.
+# A guess changes the log-radius by at most this much.
+MAX_LOG_CORRECTION = 1.5
+# It is then pushed past the boundary by a fraction that grows by a factor with each step.
+OVERSHOOT = 0.01
+OVERSHOOT_GROWTH = 3.0
+# It stays this fraction of a bracket from the bracket's ends, and within a factor of the last try.
+BRACKET_MARGIN = 0.2
+MAX_FACTOR = 16
+# A ray is done once its bracket is this fraction of its radius.
+RELATIVE_WIDTH = 0.03
+# The further steps that a ray gets while it has no bracket.
+BRACKETING_STEPS = 40
 
 
 @dataclass(frozen=True)
 class Probe:
     """Tests points z, which stand for θ = origin + basis @ z.
 
-    A point is accepted if at least `need` label sets score as badly as the observed one.
+    A point is accepted if at least `critical_count` label sets score as badly as the observed one.
     """
 
     engine: Engine
-    need: int
+    critical_count: int
     origin: Array
     basis: Array
 
@@ -32,48 +52,64 @@ class Probe:
             return np.asarray(model.family.admits(self.thetas(points), model.X))
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
-        """Each point's support, and roughly the log of its distance over the edge's.
+        """Each point's number of label sets as extreme as the observed one, and its log-distance.
 
-        The second only steers searches. It is infinite where the family does not admit the point.
+        The log-distance estimates log(the point's radius / the boundary's radius), and only steers
+        searches. It is infinite where the family does not admit the point.
+        """
+        n_as_extreme = np.zeros(len(points), dtype=int)
+        log_distances = np.full(len(points), np.inf)
+        for rows, scores in self.engine.batches(self.thetas(points)):
+            counts = self.engine.labels.support(scores)
+            n_as_extreme[rows] = counts
+            log_distances[rows] = self._log_distances(scores, counts)
+        return n_as_extreme, log_distances
+
+    def _log_distances(self, scores: Array, n_as_extreme: Array) -> Array:
+        """The mean of two estimates, since a score and -log p both grow as the squared radius.
+
+        Scores are informative where the p-value is at its floor, and p-values where scores tie.
         """
         labels = self.engine.labels
         m = labels.m
-        support, excess = np.zeros(len(points), dtype=int), np.full(len(points), np.inf)
-        for rows, scores in self.engine.batches(self.thetas(points)):
-            support[rows] = count = labels.support(scores)
-            scores = np.clip(scores, -1e100, 1e100)
-            observed, lowest = scores[:, labels.position].copy(), scores.min(axis=1)
-            scores.partition(m - self.need, axis=1)
-            height, edge = observed - lowest, scores[:, m - self.need] - lowest
-            tiny = 1e-6 * edge + 1e-30
-            # Scores guide where the p-value is at its floor, and p-values where scores are tied.
-            by_score = np.log((height + tiny) / (edge + tiny))
-            by_rank = np.log(np.log(count / (m + 1)) / np.log((self.need - 0.5) / (m + 1)))
-            excess[rows] = (by_score + by_rank) / 4
-        return support, excess
+        scores = np.clip(scores, -MAX_SCORE, MAX_SCORE)
+        lowest = scores.min(axis=1)
+        observed = scores[:, labels.position] - lowest
+        scores.partition(m - self.critical_count, axis=1)
+        critical = scores[:, m - self.critical_count] - lowest
+        floor = RELATIVE_SCORE_FLOOR * critical + SCORE_FLOOR
+        by_score = np.log((observed + floor) / (critical + floor))
+        log_alpha = np.log((self.critical_count - 0.5) / (m + 1))
+        by_pvalue = np.log(np.log(n_as_extreme / (m + 1)) / log_alpha)
+        return np.asarray((by_score + by_pvalue) / 4)
 
-    def edges(self, directions: Array, steps: int = 6, most: float = FAR) -> Array:
-        """About how many times each direction fits into the region; inf if `most` times do."""
+    def boundary_radii(self, directions: Array, steps: int) -> Array:
+        """The largest accepted multiple of each direction that is found; inf if it is unbounded.
+
+        A ray whose boundary has been bracketed stops after `steps` steps at the latest.
+        """
         count = len(directions)
         inner, outer, radii = np.zeros(count), np.full(count, np.inf), np.ones(count)
         active = np.arange(count)
-        for step in range(steps + 40):
-            support, excess = self(radii[active, None] * directions[active])
-            inside = support >= self.need
-            inner[active[inside]], outer[active[~inside]] = (
-                radii[active[inside]],
-                radii[active[~inside]],
-            )
-            low, high, tried = inner[active], outer[active], radii[active]
-            guess = tried * np.exp(-np.clip(excess, -1.5, 1.5))
-            # Push each guess a little past the edge, and further the longer a side stays open.
-            guess *= np.where(inside, 1 + 0.01 * 3.0**step, 1 / (1 + 0.01 * 3.0**step))
-            closed = (low > 0) & np.isfinite(high)
-            gap = np.where(closed, high - low, 0)
-            between = np.clip(guess, low + 0.2 * gap, np.where(closed, high - 0.2 * gap, np.inf))
-            radii[active] = np.clip(np.where(closed, between, guess), tried / 16, tried * 16)
-            fine = closed & ((gap < 0.03 * low) | (step >= steps))
-            active = active[~(fine | (low >= most) | (high < 1e-16))]
+        for step in range(steps + BRACKETING_STEPS):
+            tried = radii[active]
+            n_as_extreme, log_distances = self(tried[:, None] * directions[active])
+            inside = n_as_extreme >= self.critical_count
+            inner[active[inside]] = tried[inside]
+            outer[active[~inside]] = tried[~inside]
+            low, high = inner[active], outer[active]
+
+            guess = tried * np.exp(-np.clip(log_distances, -MAX_LOG_CORRECTION, MAX_LOG_CORRECTION))
+            overshoot = 1 + OVERSHOOT * OVERSHOOT_GROWTH**step
+            guess *= np.where(inside, overshoot, 1 / overshoot)
+            bracketed = (low > 0) & np.isfinite(high)
+            width = np.where(bracketed, high - low, 0)
+            within = np.clip(guess, low + BRACKET_MARGIN * width, high - BRACKET_MARGIN * width)
+            guess = np.where(bracketed, within, guess)
+            radii[active] = np.clip(guess, tried / MAX_FACTOR, tried * MAX_FACTOR)
+
+            located = bracketed & ((width < RELATIVE_WIDTH * low) | (step >= steps))
+            active = active[~(located | (low >= UNBOUNDED_ERRORS) | (high < MIN_RADIUS))]
             if not len(active):
                 break
-        return np.where(inner >= most, np.inf, inner)
+        return np.where(inner >= UNBOUNDED_ERRORS, np.inf, inner)

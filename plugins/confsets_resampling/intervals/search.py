@@ -1,4 +1,9 @@
-"""Searches on the true ranks: for a region's farthest point, and for its most central one."""
+"""An evolutionary search for the accepted θ at which a function is largest.
+
+The boundary of a rank test's region is ragged, and in small samples it has several local extremes,
+so no gradient method serves. Every point that is returned was accepted by the test itself. A
+projection can therefore be too short, but never too long.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,19 +11,61 @@ from dataclasses import dataclass
 import numpy as np
 
 from confsets.toolkit import Array, progress
-from confsets_resampling.intervals.probe import FAR, Probe
+from confsets_resampling.intervals.probe import MIN_RADIUS, Probe
+from confsets_resampling.tolerances import UNBOUNDED_ERRORS
 
-Objective = Callable[[Array], Array]
+type Objective = Callable[[Array], Array]
 
-BROOD = 10
-ELITE = 3
-# Roaming ends after so many rounds in a row that add less than this share to the reach.
-IDLE_ROUNDS, GAIN, MOST_ROUNDS = 3, 0.003, 60
+# Every constant here is a judgement. tests/studies/exact_search.py measures what the search misses.
+# A step is a fraction of the region's width across the direction of search.
+OFFSPRING = 10  # of each parent, in each generation
+
+# Measuring the region: rays across the direction of search, their first radius in standard errors,
+# and the steps along each. The width is at most MAX_ASPECT times the length.
+CROSS_RAYS = 5
+CROSS_RADIUS = 4
+MEASURING_STEPS = 3
+MAX_ASPECT = 10
+# Each population starts on a ray whose slope, against the direction of search, is a power of a
+# number from 0 to MAX_SLOPE_ROOT. Past SLOPE_DIMENSIONS parameters, slopes shrink as 1/√k.
+MAX_SLOPE_ROOT = 1.5
+SLOPE_POWER = 1.5
+SLOPE_DIMENSIONS = 3
+STARTING_STEPS = 2
+
+# Evolution: the first and last step of each stage, and the radial noise as a fraction of the step.
+EXPLORING_STEPS = 0.45, 0.2
+REFINING_STEPS = 0.2, 0.05
+RADIAL_NOISE = 0.1
+# An offspring is moved to its estimated boundary by a log-factor in this range. Its fitness is the
+# objective there, less this fraction of what the move changed.
+LOG_DISTANCE_RANGE = -0.3, 0.7
+EXTRAPOLATION_DISCOUNT = 0.3
+# The next centre is this weighted mean of the fittest offspring. If none is admitted, it is their
+# plain mean, shrunk towards the origin.
+RECOMBINATION_WEIGHTS = 0.6, 0.25, 0.15
+RETREAT = 0.9
+
+# Polishing: the best points' number, their log-uniform steps, and the most that an offspring leads
+# the best point by, as a fraction of the region's length.
+POLISHED_POINTS = 4
+POLISHING_STEPS = 0.01, 0.4
+MAX_LEAD = 0.1
+
+# Long jumps: their number in a round, and the range of log₁₀ of their size over the parent's
+# radius. A parent's rank is a uniform to this power, which favours the best.
+JUMPS = 6 * OFFSPRING
+LOG_JUMP_RANGE = -2, 0
+PARENT_RANK_POWER = 6
+# Jumping ends after so many rounds in a row that gain less than this fraction.
+IDLE_ROUNDS = 3
+MIN_GAIN = 0.003
+MAX_ROUNDS = 60
 
 
 @dataclass(frozen=True)
 class Effort:
-    """How many restarts a search makes, and how long each of its three stages runs."""
+    """How many populations (islands) a search has, and the generations of its three stages."""
 
     islands: int
     exploring: int
@@ -26,145 +73,146 @@ class Effort:
     polishing: int
 
 
-class Record:
-    """A probe that remembers the accepted points, and the best of them."""
+class Archive:
+    """The accepted points that a search has met, starting with the origin, and their values."""
 
     def __init__(self, probe: Probe, objective: Objective) -> None:
-        self.probe, self.objective = probe, objective
+        self.probe, self._objective = probe, objective
         self.points = np.zeros((1, probe.basis.shape[1]))
-        self.values = self.value(self.points)
+        self.values = self.evaluate(self.points)
 
-    def value(self, points: Array) -> Array:
+    def evaluate(self, points: Array) -> Array:
         with np.errstate(all="ignore"):
-            values = self.objective(self.probe.thetas(points))
+            values = self._objective(self.probe.thetas(points))
         return np.where(np.isnan(values), -np.inf, values)
 
     def add(self, accepted: Array) -> None:
         if len(accepted):
             self.points = np.vstack([self.points, accepted])
-            self.values = np.concatenate([self.values, self.value(accepted)])
+            self.values = np.concatenate([self.values, self.evaluate(accepted)])
 
     def test(self, points: Array) -> Array:
-        support, excess = self.probe(points)
-        self.add(points[support >= self.probe.need])
-        return excess
+        """Keep the points that the rank test accepts, and return every point's log-distance."""
+        n_as_extreme, log_distances = self.probe(points)
+        self.add(points[n_as_extreme >= self.probe.critical_count])
+        return log_distances
 
-    def best(self, count: int) -> Array:
-        return np.asarray(self.points[np.argsort(-self.values, kind="stable")[:count]])
+    def ranked(self) -> Array:
+        """The points, the best first."""
+        return np.asarray(self.points[np.argsort(-self.values, kind="stable")])
 
 
-def climb(
-    probe: Probe, objective: Objective, heading: Array, effort: Effort, rng: np.random.Generator
-) -> Array:
-    """Accepted points, the best first, from a search for the largest `objective(θ)`.
+class BoundarySearch:
+    """The search for the largest `objective(θ)` over the probe's region.
 
-    `heading` is the unit direction in which the objective rises at the origin. The edge is
-    ragged and, in small samples, has several peaks, so islands of points evolve along it apart.
+    `direction` is the unit vector along which the objective increases at the origin.
     """
-    record, k = Record(probe, objective), len(heading)
 
-    def sideways(*shape: int) -> Array:
-        noise = rng.standard_normal((*shape, k))
-        noise -= (noise @ heading)[..., None] * heading
-        return np.asarray(noise / np.sqrt(max(k - 1, 1)))
+    def __init__(
+        self, probe: Probe, objective: Objective, direction: Array, rng: np.random.Generator
+    ) -> None:
+        self._probe, self._direction, self._rng = probe, direction, rng
+        self._archive = Archive(probe, objective)
+        self._k = len(direction)
 
-    radii = np.minimum(probe.edges(np.vstack([2 * heading, 4 * sideways(5 * (k > 1))]), 3), FAR)
-    length = 2 * radii[0]
-    record.add(length * heading[None])
-    if radii[0] == FAR:
-        return record.best(1)
-    length = max(length, 1e-16)
-    width = min(4 * np.median(radii[1:]), 10 * max(length, 2)) if k > 1 else 0.0
+    def run(self, effort: Effort) -> Array:
+        """Accepted points, the best first."""
+        across = CROSS_RADIUS * self._perpendicular(CROSS_RAYS if self._k > 1 else 0)
+        radii = self._radii(np.vstack([2 * self._direction, across]), MEASURING_STEPS)
+        length = 2 * radii[0]
+        self._archive.add(length * self._direction[None])
+        if radii[0] == UNBOUNDED_ERRORS:
+            return self._archive.ranked()[:1]
+        length = max(length, MIN_RADIUS)
+        width = 0.0
+        if self._k > 1:
+            width = min(CROSS_RADIUS * np.median(radii[1:]), MAX_ASPECT * max(length, 2))
 
-    spread = np.linspace(0, 1.5, effort.islands)[:, None] ** 1.5 / max(1, k / 3) ** 0.5
-    rays = (length * heading + width * spread * sideways(effort.islands)) / np.hypot(1, spread)
-    centres = rays * np.minimum(probe.edges(rays, 2), FAR)[:, None]
-    record.add(centres)
-    stages = [(effort.exploring, 0.45, 0.2), (effort.refining, 0.2, 0.05)]
-    for generations, first, last in stages if k > 1 else []:
-        for step in progress(np.geomspace(first, last, generations), "searching"):
-            shape = len(centres), BROOD
-            moves = width * step * np.exp(0.5 * rng.standard_normal((*shape, 1))) * sideways(*shape)
-            stretch = 1 + 0.1 * step * rng.standard_normal((*shape, 1))
-            centres, reach = _select(record, (centres[:, None] + moves) * stretch)
-        centres = centres[np.argsort(-reach, kind="stable")[: max(2, len(centres) // 2)]]
+        centres = self._starting_centres(effort.islands, length, width)
+        if self._k > 1:
+            centres = self._evolve(centres, width, np.geomspace(*EXPLORING_STEPS, effort.exploring))
+            self._evolve(centres, width, np.geomspace(*REFINING_STEPS, effort.refining))
+        for _ in progress(range(effort.polishing), "searching"):
+            self._polish(length, width)
+        self._jump()
+        return self._archive.ranked()
 
-    for _ in progress(range(effort.polishing), "searching"):
-        best = record.best(4)
-        parents = np.repeat(best, BROOD, axis=0)
-        sizes = np.exp(rng.uniform(np.log(0.01), np.log(0.4), (len(parents), 1)))
-        leads = (best[0] - parents) @ heading + length * 0.1 * rng.random(len(parents)) ** 3
-        record.test(parents + width * sizes * sideways(len(parents)) + leads[:, None] * heading)
-    _roam(record, rng)
-    return record.best(len(record.points))
+    def _radii(self, rays: Array, steps: int) -> Array:
+        return np.minimum(self._probe.boundary_radii(rays, steps), UNBOUNDED_ERRORS)
 
+    def _perpendicular(self, *shape: int) -> Array:
+        """Random vectors of about unit length, perpendicular to the direction of search."""
+        noise = self._rng.standard_normal((*shape, self._k))
+        noise -= (noise @ self._direction)[..., None] * self._direction
+        return np.asarray(noise / np.sqrt(max(self._k - 1, 1)))
 
-def _roam(record: Record, rng: np.random.Generator) -> None:
-    """Leap from accepted points at every scale, for as long as that leads further.
+    def _starting_centres(self, count: int, length: float, width: float) -> Array:
+        """Points on the boundary, from straight ahead to well off to the side."""
+        slopes = np.linspace(0, MAX_SLOPE_ROOT, count)[:, None] ** SLOPE_POWER
+        slopes /= max(1, self._k / SLOPE_DIMENSIONS) ** 0.5
+        rays = length * self._direction + width * slopes * self._perpendicular(count)
+        rays /= np.hypot(1, slopes)
+        centres = rays * self._radii(rays, STARTING_STEPS)[:, None]
+        self._archive.add(centres)
+        return np.asarray(centres)
 
-    A region can have a thin arm or an island, which steps along its edge do not find.
-    """
-    idle, count = 0, 6 * BROOD
-    for _ in progress(range(MOST_ROUNDS), "searching"):
-        before, ranked = record.values.max(), record.best(len(record.points))
-        if idle == IDLE_ROUNDS or np.linalg.norm(ranked[0]) >= FAR:
-            return
-        parents = ranked[(len(ranked) * rng.random(count) ** 6).astype(int)]
-        sizes = 10 ** rng.uniform(-2, 0, (count, 1))
-        noise = rng.standard_normal(parents.shape) / np.sqrt(parents.shape[1])
-        leaps = noise * np.linalg.norm(parents, axis=1, keepdims=True).clip(1)
-        record.test(parents + sizes * (leaps + parents * rng.random((count, 1))))
-        gained = record.values.max() - before > GAIN * (before - record.values[0])
-        idle = 0 if gained else idle + 1
+    def _evolve(self, centres: Array, width: float, steps: Array) -> Array:
+        """Run one generation for each step size, and return the better half of the populations."""
+        shape = len(centres), OFFSPRING
+        for step in progress(steps, "searching"):
+            sizes = width * step * np.exp(0.5 * self._rng.standard_normal((*shape, 1)))
+            moves = sizes * self._perpendicular(*shape)
+            stretches = 1 + RADIAL_NOISE * step * self._rng.standard_normal((*shape, 1))
+            centres, fitness = self._recombine((centres[:, None] + moves) * stretches)
+        return np.asarray(centres[np.argsort(-fitness, kind="stable")[: max(2, len(centres) // 2)]])
 
+    def _recombine(self, offspring: Array) -> tuple[Array, Array]:
+        """Each population's next centre and best fitness, from its (OFFSPRING, k) points."""
+        points = offspring.reshape(-1, self._k)
+        log_distances = self._archive.test(points)
+        boundary = points * np.exp(-np.clip(log_distances, *LOG_DISTANCE_RANGE))[:, None]
+        boundary = np.where(self._probe.admits(boundary)[:, None], boundary, points)
+        at_point, at_boundary = self._archive.evaluate(points), self._archive.evaluate(boundary)
+        with np.errstate(invalid="ignore"):
+            usable = np.isfinite(log_distances + at_point + at_boundary)
+            discounted = at_boundary - EXTRAPOLATION_DISCOUNT * abs(at_boundary - at_point)
+        fitness = np.where(usable, discounted, -np.inf).reshape(offspring.shape[:2])
 
-def _select(record: Record, broods: Array) -> tuple[Array, Array]:
-    """Each island's next centre on the edge, and how far it is thought to reach."""
-    points = broods.reshape(-1, broods.shape[2])
-    excess = record.test(points)
-    edges = points * np.exp(-np.clip(excess, -0.3, 0.7))[:, None]
-    edges = np.where(record.probe.admits(edges)[:, None], edges, points)
-    here, there = record.value(points), record.value(edges)
-    # The further a point is from the edge, the less its estimate of the edge is worth.
-    with np.errstate(invalid="ignore"):
-        reach = np.where(
-            np.isfinite(excess + here + there), there - 0.3 * abs(there - here), -np.inf
-        )
-    reach = reach.reshape(broods.shape[:2])
-    order = np.argsort(-reach, axis=1, kind="stable")[:, :ELITE]
-    elite = np.take_along_axis(edges.reshape(broods.shape), order[:, :, None], axis=1)
-    centres = np.tensordot(elite, [0.6, 0.25, 0.15], axes=(1, 0))
-    best = reach.max(axis=1)
-    return np.where(np.isfinite(best)[:, None], centres, 0.9 * broods.mean(axis=1)), best
+        order = np.argsort(-fitness, axis=1, kind="stable")[:, : len(RECOMBINATION_WEIGHTS)]
+        fittest = np.take_along_axis(boundary.reshape(offspring.shape), order[:, :, None], axis=1)
+        centres = np.tensordot(fittest, RECOMBINATION_WEIGHTS, axes=(1, 0))
+        best = fitness.max(axis=1)
+        return np.where(np.isfinite(best)[:, None], centres, RETREAT * offspring.mean(axis=1)), best
 
+    def _polish(self, length: float, width: float) -> None:
+        """Try points beside the best few, and a little ahead of the best of all."""
+        best = self._archive.ranked()[:POLISHED_POINTS]
+        parents = np.repeat(best, OFFSPRING, axis=0)
+        count = len(parents)
+        shortest, longest = POLISHING_STEPS
+        sizes = np.exp(self._rng.uniform(np.log(shortest), np.log(longest), (count, 1)))
+        lags = (best[0] - parents) @ self._direction
+        leads = lags + length * MAX_LEAD * self._rng.random(count) ** 3
+        beside = parents + width * sizes * self._perpendicular(count)
+        self._archive.test(beside + leads[:, None] * self._direction)
 
-def descend(
-    probe: Probe,
-    starts: Array,
-    generations: int,
-    rng: np.random.Generator,
-    enough: float = np.inf,
-) -> tuple[Array, int]:
-    """The best-supported point found from `starts`, and its support; stops early at `enough`."""
-    points, k = starts, starts.shape[1]
-    support, excess = probe(points)
-    step, gained = 1.0, 0
-    for generation in progress(range(generations if k else 0), "searching"):
-        hopeless = generation >= generations // 3 and 0.7 < excess.min() < np.inf and step < 0.5
-        stale = generation - gained > generations // 4 and support.max() > 1
-        if support.max() >= min(enough, probe.engine.labels.m) or hopeless or stale:
-            break
-        elite = points[np.lexsort((excess, -support))[:ELITE]]
-        parents = np.repeat(np.vstack([elite, elite.mean(axis=0)]), BROOD, axis=0)
-        sizes = step * np.exp(rng.standard_normal(len(parents)))
-        brood = parents + sizes[:, None] * rng.standard_normal(parents.shape) / np.sqrt(k)
-        new_support, new_excess = probe(brood)
-        # The steps that did best set the size of the next.
-        winners = sizes[np.argsort(new_excess, kind="stable")[: BROOD // 2]]
-        step = float(np.clip(np.sqrt(step * np.exp(np.log(winners).mean())), 0.1, 100))
-        if new_support.max() > 1.02 * support.max():
-            gained = generation
-        points = np.vstack([points, brood])
-        support, excess = np.r_[support, new_support], np.r_[excess, new_excess]
-    best = np.lexsort((excess, -support))[0]
-    return points[best], int(support[best])
+    def _jump(self) -> None:
+        """Jump from accepted points at every scale, for as long as that improves the best.
+
+        A region can have a thin arm or a separate piece, which steps along its boundary miss.
+        """
+        archive, rng = self._archive, self._rng
+        idle_rounds = 0
+        for _ in progress(range(MAX_ROUNDS), "searching"):
+            before = archive.values.max()
+            ranked = archive.ranked()
+            if idle_rounds == IDLE_ROUNDS or np.linalg.norm(ranked[0]) >= UNBOUNDED_ERRORS:
+                return
+            parents = ranked[(len(ranked) * rng.random(JUMPS) ** PARENT_RANK_POWER).astype(int)]
+            sizes = 10 ** rng.uniform(*LOG_JUMP_RANGE, (JUMPS, 1))
+            noise = rng.standard_normal(parents.shape) / np.sqrt(self._k)
+            jumps = noise * np.linalg.norm(parents, axis=1, keepdims=True).clip(1)
+            outwards = parents * rng.random((JUMPS, 1))
+            archive.test(parents + sizes * (jumps + outwards))
+            gained = archive.values.max() - before > MIN_GAIN * (before - archive.values[0])
+            idle_rounds = 0 if gained else idle_rounds + 1

@@ -1,164 +1,93 @@
-"""Tail probabilities of a small design, from a list of all its outcomes."""
+"""Tail probabilities of a small design, summed over all its outcomes."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-lazy from scipy.special import gammaln
 
-from confsets.core.design import two_valued
 from confsets.toolkit import Array
-from confsets_resampling.cells import Cells
-from confsets_resampling.families.conditional import Conditional
-from confsets_resampling.profile.newton import Tops
-from confsets_resampling.profile.ratio import FINE, NullFit, Observed, best_tops
+from confsets_resampling.profile.fisher_scoring import Maxima, best_maxima
+from confsets_resampling.profile.likelihood_ratio import FINE, NullFit, ObservedFit
+from confsets_resampling.profile.outcomes import Outcomes
 from confsets_resampling.profile.tail import Tail
 
-# Up to m times so many outcomes, and outcomes times cells, a list is about as quick as simulating.
-OUTCOMES, ENTRIES = 70, 600
-# A family with no compiled link takes about this many times as long to refit.
-UNCOMPILED = 10
-# Past this m, the memory of a longer list would outweigh its gain.
-MOST_M = 4000
-# Outcomes that together are less likely than this are not refitted, and count as extreme.
-NEGLIGIBLE = 1e-6
-# An outcome whose ratio is this near the observed one may be the next to pass it.
-NEXT = 1.0
-# A step of the listing may pair up this many times as many outcomes as it may keep.
-MERGED = 50
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """Sets of events; and in logs, the probability that each stands for over one sequence's.
-
-    If they are `tabular`, each is one count of the exposed cases in some 2 by 2 tables.
-    """
-
-    events: Array
-    log_counts: Array
-    tabular: bool
-
-
-@dataclass(frozen=True)
-class Listed:
-    """The outcomes of some cells, with a hash of their sums, and in logs the ways to get them."""
-
-    events: Array
-    sums: Array
-    log_ways: Array
-
-    def joined(self, other: Listed, most: float, span: tuple[float, float] | None) -> Listed | None:
-        """With these further cells; only outcomes whose events add up to within `span` stay."""
-        if len(self.sums) * len(other.sums) > MERGED * most:
-            return None
-        pairs = np.arange(len(self.sums) * len(other.sums))
-        if span:
-            totals = np.add.outer(self.events.sum(axis=1), other.events.sum(axis=1)).ravel()
-            pairs = pairs[(span[0] <= totals) & (totals <= span[1])]
-        own, new = np.divmod(pairs, len(other.sums))
-        sums, first, place = np.unique(
-            self.sums[own] + other.sums[new], return_index=True, return_inverse=True
-        )
-        if len(sums) > most:
-            return None
-        log_ways = np.full(len(sums), -np.inf)
-        np.logaddexp.at(log_ways, place, self.log_ways[own] + other.log_ways[new])
-        return Listed(
-            np.hstack([self.events[own[first]], other.events[new[first]]]), sums, log_ways
-        )
-
-
-NOTHING = Listed(np.empty((1, 0)), np.zeros(1, dtype=np.int64), np.zeros(1))
-
-
-def list_outcomes(cells: Cells, m: int) -> Outcomes | None:
-    """All outcomes, or None if they are too many.
-
-    Those with equal sufficient sums have equal fits and differ in probability by a constant, so
-    one stands for all. Only whole numbers are trusted to add up alike in any order.
-    """
-    family, X, trials = cells.model.family, cells.model.X, cells.trials
-    strata = family.strata if isinstance(family, Conditional) else None
-    most = min(m, MOST_M) * min(OUTCOMES, ENTRIES / len(trials))
-    most /= 1 if family.saturates or strata else UNCOMPILED
-    if trials.sum() >= most or not family.response_distribution.binary:
-        return None
-    tabular = bool(strata) and X.shape[1] == 1 and two_valued(X)
-    X = 1.0 * (X.min() < X) if tabular else X
-    columns = np.column_stack([X, np.ones(len(X))]) if strata else family.sufficient(X)
-    if columns is None or (columns % 1).any() or abs(columns).max() > 2**32:
-        if np.log(trials + 1).sum() > np.log(most) * (1 + bool(strata)):
-            return None
-        columns = np.eye(len(trials))
-    # A random linear hash, modulo 2⁶⁴, of the sums.
-    keys = columns.astype(np.int64) @ np.random.default_rng(0).integers(
-        2**63, size=columns.shape[1]
-    )
-    # Outcomes that are merged differ in what an offset adds to their log-odds.
-    offset = np.zeros(len(keys)) if cells.model.offset is None else cells.model.offset
-
-    def listed(first: int, last: int, total: float | None) -> Listed | None:
-        found: Listed | None = NOTHING
-        for c in range(first, last):
-            counts = np.arange(int(trials[c]) + 1)
-            ways = gammaln(trials[c] + 1) - gammaln(counts + 1) - gammaln(trials[c] - counts + 1)
-            cell = Listed(1.0 * counts[:, None], keys[c] * counts, ways + offset[c] * counts)
-            span = None if total is None else (total - trials[c + 1 : last].sum(), total)
-            if not (found := found and found.joined(cell, most, span)):
-                break
-        return found
-
-    whole = NOTHING if strata else listed(0, len(trials), None)
-    for s, total in enumerate(strata.totals) if strata else []:
-        assert strata
-        part = whole and listed(strata.ends[s], strata.ends[s + 1], total)
-        whole = whole and part and whole.joined(part, most, None)
-    return (
-        Outcomes(whole.events, whole.log_ways - whole.events @ offset, tabular) if whole else None
-    )
+# Numerical: outcomes that together are less likely than this are not refitted. They count as in the
+# tail, so a p-value errs upwards by at most this.
+NEGLIGIBLE_PROBABILITY = 1e-6
+# Judgement: an outcome whose statistic is this near the observed one may be the next to pass it.
+NEAR_STATISTIC = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Enumeration:
-    """The outcomes, and their free fits, which every hypothesis shares."""
+    """The outcomes and their unconstrained fits, which every null hypothesis shares."""
 
-    observed: Observed
+    observed: ObservedFit
     outcomes: Outcomes
 
     @cached_property
-    def free(self) -> Tops:
-        return best_tops(self.observed.law, self.outcomes.events, list(self.observed.peaks), FINE)
+    def unconstrained(self) -> Maxima:
+        starts = list(self.observed.modes)
+        return best_maxima(self.observed.objective, self.outcomes.events, starts, FINE)
 
 
-class ExactTails:
-    """The tails of one null hypothesis. An outcome is refitted when it first becomes likely."""
+class EnumeratedTails:
+    r"""The tail probabilities under one null hypothesis, as a function of a stack of points.
+
+    .. math:: \pi(\theta) = 1 - \sum_{y' :\, T(y') < T(y)} P_\theta(y')
+
+    An outcome y′ is refitted when its probability first ceases to be negligible. In stratified
+    2 by 2 tables, a two-sided test orders the outcomes by their probability in place of T, as the
+    exact Mantel-Haenszel test does.
+    """
 
     def __init__(self, enumeration: Enumeration, fit: NullFit) -> None:
         self._enumeration, self._fit = enumeration, fit
-        self._ratios = np.full(len(enumeration.outcomes.events), np.inf)
+        self._outcomes = enumeration.outcomes
+        self._statistics = np.full(len(self._outcomes.events), np.inf)  # until refitted
 
     def __call__(self, points: Array) -> list[Tail]:
-        fit, outcomes, ratios = self._fit, self._enumeration.outcomes, self._ratios
-        law, events = fit.observed.law, outcomes.events
-        natural, cumulants = law.objective.natural(points)
-        masses = natural @ events.T
-        masses -= cumulants[:, None]
-        masses += outcomes.log_counts
-        likely = np.flatnonzero(masses.max(axis=0) > np.log(NEGLIGIBLE / len(events)))
-        if outcomes.tabular and not fit.side:
-            # The exact Mantel-Haenszel test takes the less likely outcomes as the more extreme.
-            observed = abs((events - fit.observed.events) @ law.cells.model.X).argmin()
-            ratios = fit.statistic + 2 * (masses[0, observed] - masses[0])
-        elif len(new := likely[np.isinf(ratios[likely])]):
-            # Among several tops, the free one is looked for from the null surface too.
-            free = None if law.objective.rugged else self._enumeration.free[new]
-            ratios[new] = fit.statistics(events[new], points[masses[:, new].argmax(axis=0)], free)
-        masses, ratios = np.exp(masses[:, likely]), ratios[likely]
-        extreme = ~(ratios < fit.threshold)
-        tails = 1 - masses @ ~extreme
-        drifts = masses @ (events[likely] * extreme[:, None])
-        drifts -= tails[:, None] * law.objective.moments(points)[0]
-        jumps = masses[:, ~extreme & (ratios > fit.statistic - NEXT)].max(axis=1, initial=0)
-        rows = zip(points, tails, np.zeros(len(points)), drifts, jumps, strict=True)
-        return [Tail(*row) for row in rows]
+        fit, events = self._fit, self._outcomes.events
+        objective = fit.observed.objective
+        natural, cumulants = objective.natural(points)
+        log_masses = natural @ events.T
+        log_masses -= cumulants[:, None]
+        log_masses += self._outcomes.log_multiplicities
+        smallest = np.log(NEGLIGIBLE_PROBABILITY / len(events))
+        likely = np.flatnonzero(log_masses.max(axis=0) > smallest)
+        if self._outcomes.two_by_two and not fit.side:
+            statistics = self._ordered_by_probability(log_masses[0])[likely]
+        else:
+            statistics = self._refitted(likely, points, log_masses)
+
+        masses = np.exp(log_masses[:, likely])
+        in_tail = ~(statistics < fit.threshold)  # a failed fit, NaN, is in the tail
+        probabilities = 1 - masses @ ~in_tail
+        means, _ = objective.moments(points)
+        gradients = masses @ (events[likely] * in_tail[:, None])
+        gradients -= probabilities[:, None] * means
+        just_outside = ~in_tail & (statistics > fit.statistic - NEAR_STATISTIC)
+        jumps = masses[:, just_outside].max(axis=1, initial=0)
+        return [
+            Tail(points[g], probabilities[g], 0.0, gradients[g], jumps[g])
+            for g in range(len(points))
+        ]
+
+    def _ordered_by_probability(self, log_masses: Array) -> Array:
+        """Statistics that reach the observed one for the outcomes that are no more probable."""
+        observed = self._fit.observed
+        exposure = observed.sampling.cells.model.X
+        observed_outcome = abs((self._outcomes.events - observed.events) @ exposure).argmin()
+        return np.asarray(self._fit.statistic + 2 * (log_masses[observed_outcome] - log_masses))
+
+    def _refitted(self, outcomes: Array, points: Array, log_masses: Array) -> Array:
+        """These outcomes' statistics. A new one is fitted from the point where it is likeliest."""
+        new = outcomes[np.isinf(self._statistics[outcomes])]
+        if len(new):
+            # With several modes, the unconstrained fit must start from the null surface too.
+            multimodal = self._fit.observed.objective.multimodal
+            unconstrained = None if multimodal else self._enumeration.unconstrained[new]
+            starts = points[log_masses[:, new].argmax(axis=0)]
+            events = self._outcomes.events[new]
+            self._statistics[new] = self._fit.statistics(events, starts, unconstrained)
+        return np.asarray(self._statistics[outcomes])

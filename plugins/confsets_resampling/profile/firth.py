@@ -5,16 +5,23 @@ import numpy as np
 from confsets.toolkit import Array
 from confsets_resampling.cells import Cells
 from confsets_resampling.estimation.estimate import Estimate
-from confsets_resampling.profile.newton import climb
-from confsets_resampling.profile.penalised import Jeffreys
+from confsets_resampling.profile.fisher_scoring import maximise
+from confsets_resampling.profile.penalties import JeffreysPenalised
 
-# Twice the height that a climb may leave; the estimate is then a millionth of an error off.
+# Numerical tolerance on the squared Newton decrement. It leaves the estimate about a millionth of
+# a standard error from the maximum.
 TOLERANCE = 1e-12
 
 
 def firth(cells: Cells, estimate: Estimate) -> Array:
-    """The highest top of ℓ(θ) + ½ log det I(θ) that is found from the likelihood's own peaks."""
-    objective = Jeffreys(cells.model, damped=False)
-    starts = np.linalg.solve(objective.basis, np.vstack([estimate.peaks, *estimate.remote]).T).T
-    tops = climb(objective, np.tile(cells.events, (len(starts), 1)), starts, TOLERANCE)
-    return np.asarray(objective.basis @ tops.points[np.argmax(tops.heights)])
+    r"""The maximiser of the likelihood times Jeffreys' prior (Firth 1993).
+
+    .. math:: \hat\theta^* = \arg\max_\theta\; \ell(\theta) + \tfrac12 \log\det I(\theta)
+
+    Far rows count in full here, unlike in the test statistic. The search starts from each mode
+    that `estimate` holds, and the highest result is returned.
+    """
+    objective = JeffreysPenalised(cells.model, downweight_far_rows=False)
+    starts = objective.points_of(np.vstack([estimate.modes, *estimate.remote_modes]))
+    maxima = maximise(objective, np.tile(cells.events, (len(starts), 1)), starts, TOLERANCE)
+    return np.asarray(objective.basis @ maxima.points[np.argmax(maxima.values)])

@@ -1,32 +1,40 @@
-"""A link's log-probabilities and weights as cubic pieces, which gives any link compiled speed.
+"""A link's log-probabilities and weights as cubic splines, so that any link runs in compiled code.
 
-Every label set is scored by the same table, so its error, about 1e-8, costs no coverage.
+The table's error is about 1e-8. Every label set is scored by the same table, so that error only
+changes the statistic slightly, and costs no coverage.
 """
 
 import numpy as np
 lazy from scipy.interpolate import CubicHermiteSpline
 
 from confsets.toolkit import Array, compiled
-from confsets_resampling.estimation.likelihood import STEP
+from confsets_resampling.estimation.likelihood import INDEX_STEP
 from confsets_resampling.families.base import IndexFamily
 
-# Past this index a logit's probability is 1 to rounding.
-REACH = 40
-PIECES_A_UNIT = 32
+# Derived: past this index a logit's probability is 1 to rounding, as exp(-40) < 2⁻⁵³.
+MAX_INDEX = 40
+# Numerical: keeps an index at the table's upper end within the last piece.
+LAST_INDEX = MAX_INDEX - 1e-9
+# Numerical: sets the table's error, which falls as the fourth power of a piece's length.
+PIECES_PER_UNIT = 32
 
 
 def tabulate(family: IndexFamily) -> Array:
-    """(pieces, 3, 4) coefficients, the highest first, of log P(Y=1), log P(Y=0) and the weight."""
-    knots = np.linspace(-REACH, REACH, 2 * REACH * PIECES_A_UNIT + 1)
-    up, down = family.hazards(knots)
-    above, below = (family.index_information(knots + step) for step in (STEP, -STEP))
+    """Cubic coefficients, shape (pieces, 3, 4), with the highest power first.
+
+    The three functions of the index are the two `log_probs` and the `index_information`.
+    """
+    knots = np.linspace(-MAX_INDEX, MAX_INDEX, 2 * MAX_INDEX * PIECES_PER_UNIT + 1)
+    event_hazard, zero_hazard = family.hazards(knots)
+    above = family.index_information(knots + INDEX_STEP)
+    below = family.index_information(knots - INDEX_STEP)
     values = np.column_stack([*family.log_probs(knots), family.index_information(knots)])
-    slopes = np.column_stack([up, -down, (above - below) / (2 * STEP)])
+    slopes = np.column_stack([event_hazard, -zero_hazard, (above - below) / (2 * INDEX_STEP)])
     return np.ascontiguousarray(CubicHermiteSpline(knots, values, slopes).c.transpose(1, 2, 0))
 
 
 @compiled
-def look_up(
+def evaluate_table(
     table: Array,
     index: Array,
     events: Array,
@@ -35,38 +43,40 @@ def look_up(
     logliks: Array,
     scores: Array,
     weights: Array,
-    slopes: Array,
+    weight_slopes: Array,
 ) -> None:
-    """Each set's log-likelihood, and each row's score, weight and the weight's slope.
+    """Fill in each set's log-likelihood, and each cell's score, weight and the weight's slope.
 
-    `index` has a row for each set, or one for all. Past the table, a label that does not fit
-    goes on losing at the last rate.
+    `index` has a row for each set, or one for all. Past the table, the log-likelihood of a label
+    that does not fit goes on falling linearly.
     """
     for g in range(len(events)):
-        own, total = g if len(index) > 1 else 0, 0.0
+        row = g if len(index) > 1 else 0
+        loglik = 0.0
         for i in range(len(trials)):
-            eta = index[own, i]
-            inside = min(max(eta, -REACH), REACH - 1e-9) if eta == eta else 0.0
-            piece = np.uint32((inside + REACH) * PIECES_A_UNIT)
-            x = inside + REACH - piece / PIECES_A_UNIT
-            y, rest = events[g, i], trials[i] - binary * events[g, i]
-            a = y * table[piece, 0, 0] + rest * table[piece, 1, 0]
-            b = y * table[piece, 0, 1] + rest * table[piece, 1, 1]
-            c = y * table[piece, 0, 2] + rest * table[piece, 1, 2]
-            d = y * table[piece, 0, 3] + rest * table[piece, 1, 3]
+            eta = index[row, i]
+            clipped = 0.0 if np.isnan(eta) else min(max(eta, -MAX_INDEX), LAST_INDEX)
+            piece = np.uint32((clipped + MAX_INDEX) * PIECES_PER_UNIT)
+            x = clipped + MAX_INDEX - piece / PIECES_PER_UNIT
+
+            y = events[g, i]
+            zeros = trials[i] - y if binary else trials[i]  # as in `likelihood.zero_weights`
+            a = y * table[piece, 0, 0] + zeros * table[piece, 1, 0]
+            b = y * table[piece, 0, 1] + zeros * table[piece, 1, 1]
+            c = y * table[piece, 0, 2] + zeros * table[piece, 1, 2]
+            d = y * table[piece, 0, 3] + zeros * table[piece, 1, 3]
             score = (3 * a * x + 2 * b) * x + c
-            total += ((a * x + b) * x + c) * x + d
-            a, b, c, d = (
-                table[piece, 2, 0],
-                table[piece, 2, 1],
-                table[piece, 2, 2],
-                table[piece, 2, 3],
-            )
+            loglik += ((a * x + b) * x + c) * x + d
+
+            a, b = table[piece, 2, 0], table[piece, 2, 1]
+            c, d = table[piece, 2, 2], table[piece, 2, 3]
             weight = trials[i] * (((a * x + b) * x + c) * x + d)
-            slope = trials[i] * ((3 * a * x + 2 * b) * x + c)
-            if eta != inside:
+            weight_slope = trials[i] * ((3 * a * x + 2 * b) * x + c)
+            if eta != clipped:
                 score = min(score, 0.0) if eta > 0 else max(score, 0.0)
-                total += score * (eta - inside)
-                weight = slope = 0.0
-            scores[g, i], weights[own, i], slopes[own, i] = score, max(weight, 0.0), slope
-        logliks[g] = total
+                loglik += score * (eta - clipped)
+                weight = weight_slope = 0.0
+            scores[g, i] = score
+            weights[row, i] = max(weight, 0.0)
+            weight_slopes[row, i] = weight_slope
+        logliks[g] = loglik

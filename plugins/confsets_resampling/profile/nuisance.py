@@ -1,4 +1,4 @@
-"""The search for the nuisance parameters that make a tail largest (Berger and Boos 1994)."""
+"""The confidence set for the nuisance parameters, and the search for its largest tail."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,101 +8,132 @@ lazy from scipy.special import chdtri
 
 from confsets import seeds
 from confsets.toolkit import Array
-from confsets_resampling.profile.null import Null
+from confsets_resampling.profile.efficient_score import ScoreDecomposition
+from confsets_resampling.profile.null import NullSurface
 from confsets_resampling.profile.tail import Tail
-from confsets_resampling.profile.tangent import Tangent
+from confsets_resampling.tolerances import TINY
 
-# Where separation leaves the set open, the labels stop changing within so many standard errors.
-REACH = 12.0
+type TailFunction = Callable[[Array], list[Tail]]
+
+# Lengths are in standard errors. They are a judgement, checked by tests/studies/exact_search.py.
+# Where separation leaves the set unbounded it is cut at this radius, by which the labels drawn
+# have stopped changing.
+MAX_RADIUS = 12.0
+# The scale of the first round of gradient ascent, which halves with each round, and the longest
+# and shortest multiples of it that a round tries.
+ASCENT_SCALE = 2.0
+ASCENT_MULTIPLES = 2, 0.125
+# Numerical: the set's boundary is located to 2⁻⁷ of a move.
 BISECTIONS = 8
 
 
 @dataclass(frozen=True)
-class Effort:
-    """How many rays a search follows each way, the points on each, and the uphill rounds after."""
+class SearchEffort:
+    """The rays that a search follows both ways, the points on each, and the rounds of ascent."""
 
     rays: int
-    stops: int
-    rounds: int
+    points_per_ray: int
+    ascent_rounds: int
 
 
 class NuisanceSet:
-    """The points of a null surface that a likelihood-ratio test at level γ does not reject.
+    r"""A likelihood-ratio confidence set for θ within the null surface, at level 1 - γ.
 
-    The likelihood is compared with that at the penalised fit, which can only enlarge the set.
+    .. math::
+
+        C_\gamma = \{\theta : \psi(\theta) = \psi_0,\
+        2\,[\ell(\tilde\theta; y) - \ell(\theta; y)] \le \chi^2_{k - q}(1 - \gamma)\}
+
+    Here ℓ has no penalty, y is `events`, k - q is `dimension`, and :math:`\tilde\theta` is
+    `centre`, the penalised fit under the null. Using that in place of the maximiser of ℓ can only
+    enlarge the set. The χ² cutoff is a large-sample one.
+
+    A *move* is a (k - q,) vector from the centre along the surface, in standard errors.
     """
 
-    def __init__(self, null: Null, centre: Array, events: Array, gamma: float) -> None:
-        self._null, self.centre, self._events = null, centre, events
-        self._tangent = Tangent(null.objective, centre, null.normals(centre[None])[0])
-        self._axes = self._tangent.nuisance_axes
-        self.dimension = self._axes.shape[1]
-        self._lowest = self._logliks(centre[None])[0] - chdtri(max(self.dimension, 1), gamma) / 2
+    def __init__(self, surface: NullSurface, centre: Array, events: Array, gamma: float) -> None:
+        self.centre = centre
+        self._surface = surface
+        self._events = events
+        normals = surface.normals(centre[None])[0]
+        self._score = ScoreDecomposition(surface.objective, centre, normals)
+        self.dimension = self._score.nuisance_axes.shape[1]
+        cutoff = chdtri(max(self.dimension, 1), gamma)
+        self._min_loglik = self._logliks(centre[None])[0] - cutoff / 2
 
     def _logliks(self, points: Array) -> Array:
-        return self._null.objective.logliks(points, self._events)
+        return self._surface.objective.logliks(points, self._events)
 
-    def at(self, moves: Array) -> Array:
-        """The points that these moves from the centre, in standard errors, lead to."""
-        return self._null.along(self.centre, moves @ self._axes.T)
+    def points_at(self, moves: Array) -> Array:
+        """The points of the surface that these moves lead to."""
+        return self._surface.step(self.centre, moves @ self._score.nuisance_axes.T)
 
-    def within(self, moves: Array) -> Array:
-        """The moves from the centre, each cut short where it leaves the set."""
-        moves = moves * (REACH / np.linalg.norm(moves, axis=1, keepdims=True).clip(REACH))
-        shares = np.zeros((len(moves), 1))
+    def truncate(self, moves: Array) -> Array:
+        """The moves, each shortened to where it leaves the set."""
+        lengths = np.linalg.norm(moves, axis=1, keepdims=True)
+        moves = moves * (MAX_RADIUS / lengths.clip(MAX_RADIUS))
+        fractions = np.zeros((len(moves), 1))
         for step in 0.5 ** np.arange(BISECTIONS):
-            tried = np.minimum(shares + step, 1)
-            inside = np.asarray(self._logliks(self.at(tried * moves)) >= self._lowest)
-            shares[inside] = tried[inside]
-        return np.asarray(shares * moves)
+            tried = np.minimum(fractions + step, 1)
+            inside = np.asarray(self._logliks(self.points_at(tried * moves)) >= self._min_loglik)
+            fractions[inside] = tried[inside]
+        return np.asarray(fractions * moves)
 
-    def _move(self, shift: Array) -> Array:
-        """The move that comes nearest to a shift of the point."""
-        axes = np.hstack([self._axes, self._tangent.tested_axes])
+    def _move_of(self, shift: Array) -> Array:
+        """The nuisance coordinates of a (k,) difference between points."""
+        axes = np.hstack([self._score.nuisance_axes, self._score.tested_axes])
         return np.asarray(np.linalg.lstsq(axes, shift, rcond=0)[0][: self.dimension])
 
-    def like(self, shift: Array) -> Array:
-        """The point that stands to the centre as `shift` did to a nearby null's."""
-        point = self.at(self.within(self._move(shift)[None]))[0]
+    def shifted_centre(self, shift: Array) -> Array:
+        """The point of the set that matches a shift from the centre of a nearby null's set."""
+        point = self.points_at(self.truncate(self._move_of(shift)[None]))[0]
         return point if np.isfinite(point).all() else self.centre
 
     def _rays(self, count: int) -> Array:
-        """Stronger and weaker effects; more and fewer events; and then random directions."""
-        objective, tangent = self._null.objective, self._tangent
-        origin = np.linalg.solve(objective.basis, objective.model.theta)
+        """Unit moves: towards stronger effects, towards more events, and then at random."""
+        if self.dimension == 1:
+            return np.ones((1, 1))
+        objective, variances = self._surface.objective, self._score.variances
+        stronger = self._move_of(self.centre - objective.points_of(objective.model.theta))
         noise = seeds.stream(0, "rays").normal(size=(max(count - 2, 0), len(self._events)))
-        pushes = np.vstack([tangent.variances, noise * np.sqrt(tangent.variances)])
-        rays = np.vstack([self._move(self.centre - origin), pushes @ tangent.nuisance])[:count]
-        return np.ones((1, 1)) if self.dimension == 1 else _units(rays)
+        residuals = np.vstack([variances, noise * np.sqrt(variances)])
+        rays = np.vstack([stronger, residuals @ self._score.nuisance_weights])
+        return _unit_rows(rays[:count])
 
-    def search(self, tails: Callable[[Array], list[Tail]], effort: Effort) -> tuple[Tail, Tail]:
-        """The tail at the centre, and the largest that is found."""
-        moves = np.zeros((1, self.dimension))
-        if self.dimension:
-            rays = self._rays(effort.rays)
-            ends = self.within(REACH * np.vstack([rays, -rays]))
-            stops = effort.stops * max(effort.rays // len(rays), 1)
-            moves = np.vstack([moves, *(ends * share for share in np.arange(1, stops + 1) / stops)])
-        found = self._visit(tails, moves)
-        central = found[0][1]
-        for length in 2.0 / 2 ** np.arange(effort.rounds if self.dimension else 0):
-            move, best = max(found, key=lambda pair: pair[1].probability)
-            uphill = _units((best.drift @ self._tangent.nuisance)[None])
-            lengths = length * np.geomspace(2, 0.125, effort.stops)[:, None]
-            found += self._visit(tails, self.within(move + lengths * uphill))
-        return central, max((tail for _, tail in found), key=lambda tail: tail.probability)
+    def search(self, tails_at: TailFunction, effort: SearchEffort) -> tuple[Tail, Tail]:
+        r"""The tail at the centre, and the largest tail found in the set.
 
-    def _visit(
-        self, tails: Callable[[Array], list[Tail]], moves: Array
-    ) -> list[tuple[Array, Tail]]:
-        points = np.where(moves.any(axis=1, keepdims=True), self.at(moves), self.centre)
+        The second approximates :math:`\sup_{\theta \in C_\gamma} \pi(\theta)` from below. The
+        search evaluates `tails_at` along rays to the boundary, and then follows the gradient of
+        the tail probability from the best point.
+        """
+        centre = np.zeros((1, self.dimension))
+        if not self.dimension:
+            ((_, only),) = self._evaluate(tails_at, centre)
+            return only, only
+
+        rays = self._rays(effort.rays)
+        ends = self.truncate(MAX_RADIUS * np.vstack([rays, -rays]))
+        count = effort.points_per_ray * max(effort.rays // len(rays), 1)
+        along_rays = [ends * fraction for fraction in np.arange(1, count + 1) / count]
+        visited = self._evaluate(tails_at, np.vstack([centre, *along_rays]))
+        _, central = visited[0]
+
+        for scale in ASCENT_SCALE / 2 ** np.arange(effort.ascent_rounds):
+            move, best = max(visited, key=lambda pair: pair[1].probability)
+            uphill = _unit_rows((best.gradient @ self._score.nuisance_weights)[None])
+            lengths = scale * np.geomspace(*ASCENT_MULTIPLES, effort.points_per_ray)[:, None]
+            visited += self._evaluate(tails_at, self.truncate(move + lengths * uphill))
+        return central, max((tail for _, tail in visited), key=lambda tail: tail.probability)
+
+    def _evaluate(self, tails_at: TailFunction, moves: Array) -> list[tuple[Array, Tail]]:
+        """Each move that the family admits, with its tail."""
+        points = np.where(moves.any(axis=1, keepdims=True), self.points_at(moves), self.centre)
         admitted = np.flatnonzero(np.isfinite(self._logliks(points)))
-        return (
-            list(zip(moves[admitted], tails(points[admitted]), strict=True))
-            if len(admitted)
-            else []
-        )
+        if not len(admitted):
+            return []
+        return list(zip(moves[admitted], tails_at(points[admitted]), strict=True))
 
 
-def _units(rows: Array) -> Array:
-    return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300))
+def _unit_rows(rows: Array) -> Array:
+    return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + TINY))

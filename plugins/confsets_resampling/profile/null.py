@@ -1,4 +1,4 @@
-"""Null hypotheses: the surfaces on which a function of the parameters takes a given value."""
+"""Null hypotheses ψ(θ) = ψ₀: the quantities ψ, and the surfaces that they define."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,19 +8,27 @@ import numpy as np
 
 from confsets.toolkit import Array
 from confsets_resampling.estimation.estimate import Estimate
-from confsets_resampling.families.base import EDGE, ParametricFamily
-from confsets_resampling.profile.penalised import Penalised
+from confsets_resampling.families.base import PROBABILITY_FLOOR, ParametricFamily
+from confsets_resampling.profile.penalised import PenalisedLikelihood
 
-# A point is on the surface if it misses by less than this many standard errors.
-MISS = 1e-6
-CORRECTIONS, BISECTIONS = 12, 36
+# Numerical: a point is on the surface once Newton's correction is under this many standard errors.
+SURFACE_TOLERANCE = 1e-6
+MAX_CORRECTIONS = 12
+# Numerical: an intersection with a line is located to 2⁻³⁵ of the line's length.
+BISECTIONS = 36
 
 
 class Quantity(ABC):
-    """q smooth functions of θ."""
+    """ψ(θ): q smooth functions of the parameters.
+
+    Attributes
+    ----------
+    linear : bool
+    has_poles : bool
+        Whether it may pass through infinity and return with the other sign, as a ratio does.
+    """
 
     linear = False
-    # Whether it may pass through infinity and come back from the other side, as a ratio does.
     has_poles = False
 
     @abstractmethod
@@ -33,22 +41,23 @@ class Quantity(ABC):
 
     @abstractmethod
     def limits(self, low: Array, high: Array) -> Array:
-        """The least and the most that the first function can be, for θ within these bounds."""
+        """The range of the first function, for θ between `low` and `high`."""
 
     def estimate(self, fit: Estimate) -> Array:
-        """Shape (q,), at the maximum of the likelihood."""
+        """The maximum-likelihood estimate, shape (q,)."""
         with np.errstate(all="ignore"):
             return np.asarray(self.values(fit.params[None])[0])
 
     def open_sides(self, fit: Estimate) -> tuple[bool, bool]:
         """Whether separation leaves the first function with no lower, and no upper, bound."""
         estimate = self.estimate(fit)[0]
+        # Written so that NaN opens both sides.
         return not estimate > -np.inf, not estimate < np.inf
 
 
 @dataclass(frozen=True, eq=False)
 class Combinations(Quantity):
-    """matrix @ θ."""
+    r"""Linear combinations :math:`\psi(\theta) = C\theta`, where C is `matrix`."""
 
     matrix: Array
     linear = True
@@ -61,10 +70,11 @@ class Combinations(Quantity):
 
     def limits(self, low: Array, high: Array) -> Array:
         used = self.matrix[0] != 0
-        return np.asarray(np.sort(np.array([low, high])[:, used] * self.matrix[0, used], 0).sum(1))
+        term_ranges = np.array([low, high])[:, used] * self.matrix[0, used]
+        return np.asarray(np.sort(term_ranges, axis=0).sum(axis=1))
 
     def estimate(self, fit: Estimate) -> Array:
-        return fit.of(self.matrix)
+        return fit.of_combinations(self.matrix)
 
     def open_sides(self, fit: Estimate) -> tuple[bool, bool]:
         return fit.separation.open_sides(self.matrix[0]) if fit.separation else (False, False)
@@ -72,16 +82,17 @@ class Combinations(Quantity):
 
 @dataclass(frozen=True, eq=False)
 class LogOdds(Quantity):
-    """The log-odds of an event at the inputs x."""
+    r"""The log-odds :math:`\psi(\theta) = \log\{p_\theta(x) / (1 - p_\theta(x))\}` at inputs x."""
 
     family: ParametricFamily
     x: Array
 
-    # Past this, a probability differs from 0 or 1 by less than a family's differences can show.
+    # Numerical: past these log-odds, finite differences cannot tell a probability from 0 or 1.
     REACH = 16.0
 
     def _prob(self, thetas: Array) -> Array:
-        return np.asarray(np.clip(self.family.prob(thetas, self.x[None]), EDGE, 1 - EDGE))
+        prob = self.family.prob(thetas, self.x[None])
+        return np.asarray(np.clip(prob, PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR))
 
     def values(self, thetas: Array) -> Array:
         prob = self._prob(thetas)
@@ -96,19 +107,33 @@ class LogOdds(Quantity):
 
 
 @dataclass(frozen=True, eq=False)
-class Null:
-    """The points of `objective` at which `quantity` equals `target`.
+class NullSurface:
+    r"""The set :math:`\{\theta : \psi(\theta) = \psi_0\}`, in the coordinates of `objective`.
 
-    A point is brought to the surface by the shortest way in the metric of `root`, whose columns
-    are a standard error long.
+    Attributes
+    ----------
+    objective : PenalisedLikelihood
+    quantity : Quantity
+        ψ.
+    target : (q,) array
+        :math:`\psi_0`.
+    metric : (k, k) array
+        Columns that count as one unit long in a projection: as a rule, a square root of the
+        inverse information.
     """
 
-    objective: Penalised
+    objective: PenalisedLikelihood
     quantity: Quantity
     target: Array
-    root: Array
+    metric: Array
+
+    def values(self, points: Array) -> Array:
+        """ψ at any points, shape (G, q)."""
+        with np.errstate(all="ignore"):
+            return self.quantity.values(points @ self.objective.basis.T)
 
     def normals(self, points: Array) -> Array:
+        """The gradients of ψ with respect to the points, shape (G or 1, q, k)."""
         basis = self.objective.basis
         if self.quantity.linear:
             return np.asarray(self.quantity.gradients(points) @ basis)
@@ -116,57 +141,68 @@ class Null:
             gradients = self.quantity.gradients(points @ basis.T)
         return np.asarray(np.nan_to_num(gradients, posinf=0, neginf=0) @ basis)
 
-    def retract(self, points: Array) -> Array:
-        """The points moved onto the surface, within the family's bounds; NaN where that fails."""
-        objective, missed = self.objective, np.arange(len(points))
-        points = np.array(objective.confine(points))
-        for _ in range(CORRECTIONS):
-            near = points[missed]
+    def project(self, points: Array) -> Array:
+        r"""The points moved onto the surface, within the family's bounds; NaN where that fails.
+
+        Newton's method repeats the shortest correction in the metric M:
+
+        .. math:: z \leftarrow z + M\,(\nabla\psi(z)\, M)^+ \{\psi_0 - \psi(z)\}
+        """
+        points = np.array(self.objective.clip_to_bounds(points))
+        unfinished = np.arange(len(points))
+        for _ in range(MAX_CORRECTIONS):
+            current = points[unfinished]
             with np.errstate(all="ignore"):
-                gaps = self.target - self.quantity.values(near @ objective.basis.T)
-                moves = (_right_inverse(self.normals(near) @ self.root) @ gaps[:, :, None])[..., 0]
-                moved, lengths = near + moves @ self.root.T, (moves**2).sum(axis=1)
-            points[missed] = confined = objective.confine(moved)
-            missed = missed[lengths >= MISS**2]  # a NaN has failed for good
-            if not len(missed) or (self.quantity.linear and confined is moved):
+                residuals = self.target - self.values(current)
+                inverses = _right_inverse(self.normals(current) @ self.metric)
+                corrections = (inverses @ residuals[:, :, None])[..., 0]
+                moved = current + corrections @ self.metric.T
+                squared_lengths = (corrections**2).sum(axis=1)
+            clipped = self.objective.clip_to_bounds(moved)
+            points[unfinished] = clipped
+            # A NaN has failed for good, and drops out here too.
+            unfinished = unfinished[squared_lengths >= SURFACE_TOLERANCE**2]
+            if not len(unfinished) or (self.quantity.linear and not self.objective.clips):
                 return points
-        points[missed] = np.nan
+        points[unfinished] = np.nan
         return points
 
-    def between(self, point: Array, ends: Array) -> Array:
-        """Where the lines from a point to these ends meet the surface, for a single function."""
+    def intersections(self, point: Array, ends: Array) -> Array:
+        """Where the segments from a point to these ends cross the surface, for a scalar ψ."""
 
         def sides(points: Array) -> Array:
-            with np.errstate(all="ignore"):
-                values = self.quantity.values(points @ self.objective.basis.T)
-            return np.asarray(np.sign(values - self.target))
+            return np.asarray(np.sign(self.values(points) - self.target))
 
-        own, ends = sides(point[None]), self.objective.confine(ends)
-        ends = ends[(sides(ends) == -own)[:, 0]]
+        own_side = sides(point[None])
+        ends = self.objective.clip_to_bounds(ends)
+        ends = ends[(sides(ends) == -own_side)[:, 0]]
         if not len(ends):
             return np.asarray(ends)
-        shares = np.zeros((len(ends), 1))
+        fractions = np.zeros((len(ends), 1))
         for step in 0.5 ** np.arange(1, BISECTIONS):
-            shares += step * (sides(point + (shares + step) * (ends - point)) == own)
-        return self.retract(point + shares * (ends - point))
+            not_crossed = sides(point + (fractions + step) * (ends - point)) == own_side
+            fractions += np.where(not_crossed, step, 0.0)
+        return self.project(point + fractions * (ends - point))
 
-    def along(self, points: Array, steps: Array) -> Array:
-        """Where steps that are tangent to the surface lead."""
+    def step(self, points: Array, steps: Array) -> Array:
+        """The points of the surface that these tangent steps lead to."""
         if not self.quantity.linear:
-            return self.retract(points + steps)
-        # Where the information is all but singular, rounding turns a step off the surface.
-        moved = points + steps - steps @ self._across @ self._across.T
-        return moved if self.objective.confine(moved) is moved else self.retract(moved)
+            return self.project(points + steps)
+        # Where the information is nearly singular, rounding turns a step off the surface.
+        moved = points + steps - steps @ self._normal_basis @ self._normal_basis.T
+        return self.project(moved) if self.objective.clips else moved
 
     @cached_property
-    def _across(self) -> Array:
-        """Orthonormal columns at right angles to a flat surface."""
-        return np.linalg.qr(self.normals(self.root)[0].T)[0]
+    def _normal_basis(self) -> Array:
+        """Orthonormal columns perpendicular to a flat surface."""
+        any_point = np.zeros((1, len(self.metric)))
+        return np.linalg.qr(self.normals(any_point)[0].T)[0]
 
 
 def _right_inverse(matrices: Array) -> Array:
+    """The pseudo-inverse of each (q, k) matrix, computed with its rows scaled to unit length."""
     lengths = np.linalg.norm(matrices, axis=2)[:, None]
-    units = matrices.swapaxes(1, 2) / lengths
-    return np.asarray(
-        (units if units.shape[2] == 1 else np.linalg.pinv(units).swapaxes(1, 2)) / lengths
-    )
+    inverses = matrices.swapaxes(1, 2) / lengths
+    if matrices.shape[1] > 1:
+        inverses = np.linalg.pinv(inverses).swapaxes(1, 2)
+    return np.asarray(inverses / lengths)

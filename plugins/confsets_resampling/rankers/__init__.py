@@ -1,1 +1,1 @@
-"""The thesis's Algorithms I to IV, the score, and a ranker for calibration."""
+"""Algorithms I to IV of Tamás (2020), the score statistic, and a ranker for calibration."""

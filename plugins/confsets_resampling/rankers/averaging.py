@@ -1,4 +1,4 @@
-"""Algorithm II of the thesis: the distance of a local average from the candidate."""
+"""Algorithm II of Tamás (2020): the distance of a local average from the candidate."""
 
 import copy
 from abc import abstractmethod
@@ -12,23 +12,34 @@ from confsets.errors import OptionError, choice
 from confsets.toolkit import Array, number
 from confsets_resampling.candidate import Candidate
 from confsets_resampling.rankers.base import QuadraticRanker
-from confsets_resampling.rankers.geometry import described, spread, varying
+from confsets_resampling.rankers.geometry import column_scales, nonconstant, user_columns
 
-POINTS = 100
+# Judgement: the default number of points. It affects power and time, not the level.
+DEFAULT_POINTS = 100
+# Numerical: singular values of the weights below this fraction of the largest are dropped.
+RANK_TOLERANCE = 1e-9
 
 
 class Averaging(QuadraticRanker):
-    """The mean square of f minus a local average of the labels, over fixed points (5.71).
+    r"""The squared distance of a local average of the labels from the candidate, at fixed points.
 
-    `points` is an array of them, a number of them, `"uniform"` (on the inputs' box) or
-    `"observed"`. The default is observed inputs: uniform points in a thin tail average one or two
-    labels, and their noise drowns the rest.
+    .. math:: Z(y) = \sum_l \Big\{p_\theta(u_l) - \sum_j w_{lj}\, y_j\Big\}^2
+
+    The points are u, and each row of w is the `window_weights`, scaled to add up to 1. Up to terms
+    that every label set shares, this is (5.71) of Tamás (2020). With an offset, or in a
+    calibration test, p is known only at the observations, and its local average is used.
+
+    Parameters
+    ----------
+    points : array, int, "uniform" or "observed", optional
+        The points, their number, or how to draw them: uniformly on the inputs' box, or from the
+        observed inputs. The default is the second, since a uniform point in a thin tail averages
+        one or two labels, and its noise drowns the rest.
     """
 
     _features: Array
-    _at: Array
-    _turn: Array
-    _filled: Array
+    _points: Array
+    _rotation: Array
 
     def __init__(self, points: Any = None) -> None:
         if isinstance(points, str):
@@ -42,37 +53,39 @@ class Averaging(QuadraticRanker):
         """The (points, n) weights of the observations, before they are scaled to add up to 1."""
 
     def _choose_points(self, X: Array, rng: np.random.Generator) -> Array:
-        given = self.points
-        if np.ndim(given):
-            points = np.asarray(given, dtype=float).reshape(len(given), -1)
-            at, columns = np.tile(X[0], (len(points), 1)), described(X, points.shape[1])
-            if at[:, columns].shape != points.shape or not np.isfinite(points).all():
+        if np.ndim(self.points):
+            given = np.asarray(self.points, dtype=float).reshape(len(self.points), -1)
+            points = np.tile(X[0], (len(given), 1))  # which supplies an omitted intercept
+            columns = user_columns(X, given.shape[1])
+            if points[:, columns].shape != given.shape or not np.isfinite(given).all():
                 raise OptionError("points must be finite, with one column for each input.")
-            at[:, columns] = points
-            return at
-        count = given if isinstance(given, int) else POINTS
-        if given == "uniform":
-            # One point in each slice of each axis: uniform, but with no clumps.
-            slices = rng.permuted(np.tile(np.arange(count), (X.shape[1], 1)), axis=1).T
-            shares = (slices + rng.random(slices.shape)) / count
-            return np.asarray(X.min(axis=0) + np.ptp(X, axis=0) * shares)
+            points[:, columns] = given
+            return points
+        count = self.points if isinstance(self.points, int) else DEFAULT_POINTS
+        if self.points == "uniform":  # a Latin hypercube sample, which has no clumps
+            strata = rng.permuted(np.tile(np.arange(count), (X.shape[1], 1)), axis=1).T
+            uniforms = (strata + rng.random(strata.shape)) / count
+            return np.asarray(X.min(axis=0) + np.ptp(X, axis=0) * uniforms)
         return X if len(X) <= count else X[rng.choice(len(X), count, replace=False)]
 
     def prepare(self, X: Array, rng: np.random.Generator) -> Self:
-        prepared = copy.copy(self)
-        prepared._at = at = self._choose_points(X, rng)
-        weights = self.window_weights(at, X, rng)
+        points = self._choose_points(X, rng)
+        weights = self.window_weights(points, X, rng)
         totals = weights.sum(axis=1, keepdims=True)
         # An empty window estimates 0 for every label set, which adds the same to every score.
-        prepared._filled = filled = totals[:, 0] > 0
-        if not filled.any():
+        nonempty = totals[:, 0] > 0
+        if not nonempty.any():
             raise OptionError("Every window is empty. Use a larger bandwidth.")
-        weights = weights[filled] / totals[filled]
-        # So does the part of f that no average can follow; the rest needs fewer coordinates.
-        turn, lengths, _ = np.linalg.svd(weights, full_matrices=False)
-        prepared._turn = np.ascontiguousarray(turn[:, lengths > 1e-9 * lengths[0]])
-        distinct, place = np.unique(weights.T, axis=0, return_inverse=True)
-        prepared._features = (distinct @ prepared._turn)[place.ravel()]
+        weights = weights[nonempty] / totals[nonempty]
+        # So does the part of p that no average can follow. The rest needs fewer coordinates.
+        left, singular_values, _ = np.linalg.svd(weights, full_matrices=False)
+        kept = singular_values > RANK_TOLERANCE * singular_values[0]
+        distinct, inverse = np.unique(weights.T, axis=0, return_inverse=True)
+
+        prepared = copy.copy(self)
+        prepared._points = points[nonempty]
+        prepared._rotation = np.ascontiguousarray(left[:, kept])
+        prepared._features = (distinct @ prepared._rotation)[inverse.ravel()]
         return prepared
 
     def features(self, X: Array) -> Array:
@@ -80,13 +93,20 @@ class Averaging(QuadraticRanker):
 
     def centre(self, candidates: Candidate) -> Array | None:
         if candidates.offset is not None or not candidates.theta.size:
-            return None  # f is known only at the observations: compare with its local average
-        prob = np.nan_to_num(candidates.prob_at(self._at[self._filled]))
-        return np.asarray((prob[:, None, :] @ self._turn)[:, 0])
+            return None
+        prob = np.nan_to_num(candidates.prob_at(self._points))
+        return np.asarray((prob[:, None, :] @ self._rotation)[:, 0])
 
 
 class LocalAverage(Averaging):
-    """Algorithm II with a `gaussian`, `epanechnikov` or `naive` window (5.61)."""
+    r"""`Averaging` with a window of fixed width, as in (5.61) of Tamás (2020).
+
+    .. math:: w \propto e^{-r^2/2}, \qquad (1 - r^2)_+ \qquad \text{or} \qquad 1\{r \le 1\}
+
+    These are the `gaussian`, `epanechnikov` and `naive` windows, and r is the distance in
+    bandwidths. For d inputs the default bandwidth is Scott's, :math:`n^{-1/(d + 4)}` standard
+    deviations, times :math:`\sqrt{d + 3}` for the last two windows.
+    """
 
     def __init__(self, window: str = "gaussian", bandwidth: Any = None, points: Any = None) -> None:
         super().__init__(points)
@@ -94,24 +114,30 @@ class LocalAverage(Averaging):
         self.bandwidth = registry.kernel("gaussian", bandwidth=bandwidth).bandwidth
 
     def window_weights(self, at: Array, X: Array, rng: np.random.Generator) -> Array:
-        inputs, width = varying(X), self.bandwidth
-        if width is None:
-            d = max(inputs.sum(), 1)
-            reach = 1 if self.window == "gaussian" else np.sqrt(d + 3)
-            width = spread(X) * reach * len(X) ** (-1 / (d + 4))
-        elif np.size(width) > 1:
-            columns = described(X, len(width))
+        n_inputs = nonconstant(X).sum()
+        bandwidth = self.bandwidth
+        if bandwidth is None:
+            d = max(n_inputs, 1)
+            factor = 1 if self.window == "gaussian" else np.sqrt(d + 3)
+            bandwidth = column_scales(X) * factor * len(X) ** (-1 / (d + 4))
+        elif np.size(bandwidth) > 1:
+            columns = user_columns(X, len(bandwidth))
             at, X = at[:, columns], X[:, columns]
-            if len(width) != X.shape[1]:
-                raise OptionError(f"There are {len(width)} bandwidths for {inputs.sum()} inputs.")
-        squared = cdist(at / width, X / width, "sqeuclidean")
+            if len(bandwidth) != X.shape[1]:
+                raise OptionError(f"There are {len(bandwidth)} bandwidths for {n_inputs} inputs.")
+        squared = cdist(at / bandwidth, X / bandwidth, "sqeuclidean")
         if self.window == "gaussian":
             return np.asarray(np.exp(-squared / 2))
-        return np.asarray(1.0 * (squared <= 1) if self.window == "naive" else (1 - squared).clip(0))
+        if self.window == "epanechnikov":
+            return np.asarray((1 - squared).clip(0))
+        return np.asarray(squared <= 1, dtype=float)
 
 
 class NearestNeighbours(Averaging):
-    """Algorithm II with the k nearest standardised inputs (5.72); by default k = n^(2/3)."""
+    r"""`Averaging` over the k nearest standardised inputs, as in (5.72) of Tamás (2020).
+
+    By default :math:`k = n^{2/3}`.
+    """
 
     def __init__(self, k: int | None = None, points: Any = None) -> None:
         super().__init__(points)
@@ -122,7 +148,9 @@ class NearestNeighbours(Averaging):
         if k > len(X):
             raise OptionError(f"k={k} is more than the {len(X)} observations.")
         order = rng.permutation(len(X))  # breaks ties in distance
-        distances = cdist(at / spread(X), X[order] / spread(X))
+        scales = column_scales(X)
+        distances = cdist(at / scales, X[order] / scales)
+        nearest = order[np.argsort(distances, kind="stable")[:, :k]]
         weights = np.zeros_like(distances)
-        np.put_along_axis(weights, order[np.argsort(distances, kind="stable")[:, :k]], 1, axis=1)
+        np.put_along_axis(weights, nearest, 1, axis=1)
         return np.asarray(weights)

@@ -11,17 +11,25 @@ from confsets_resampling.candidate import Candidate
 
 
 class LinearRanker(Ranker):
-    """A ranker that sees the labels only through their sums against fixed features.
+    r"""A ranker that uses the labels only through their sums against fixed features.
 
-    The engine then updates the sums label by label instead of forming the label matrix.
+    .. math:: Z(y) = g(\Phi^\top y;\ \theta)
+
+    Φ is `features`, and g is `scores_from_sums`. The engine then updates the sums label by label,
+    and never forms the label matrix.
 
     Examples
     --------
+    >>> import confsets as cs
     >>> class Largest(cs.LinearRanker):
     ...     def features(self, X):
     ...         return X
     ...     def scores_from_sums(self, sums, candidates):
     ...         return abs(sums - (candidates.prob @ candidates.X)[:, None]).max(axis=2)
+    >>> y, x = [0, 0, 0, 1, 0, 1, 1, 1], [-4, -3, -2, -1, 1, 2, 3, 4]
+    >>> res = cs.ExactModel(y, x, ranker=Largest()).fit(rng=0)
+    >>> res.contains([0, 0.7]), res.contains([0, -0.7])
+    (True, False)
     """
 
     @abstractmethod
@@ -38,18 +46,27 @@ class LinearRanker(Ranker):
 
 
 class QuadraticRanker(LinearRanker):
-    """The fastest kind: the score is ‖A (Φᵀy − c)‖². Only `features` is required.
+    r"""The fastest kind of ranker: a quadratic form in the sums. Only `features` is required.
+
+    .. math:: Z(y) = \|A\,(\Phi^\top y - c)\|^2
+
+    Φ is `features`, c is `centre`, and A is `metric`.
 
     Attributes
     ----------
     centre_on_mean : bool
-        Whether c is the mean of the m rows' sums.
+        Whether c is the mean of the m label sets' sums.
 
     Examples
     --------
+    >>> import confsets as cs
     >>> class Moments(cs.QuadraticRanker):
     ...     def features(self, X):
     ...         return X
+    >>> y, x = [0, 0, 0, 1, 0, 1, 1, 1], [-4, -3, -2, -1, 1, 2, 3, 4]
+    >>> res = cs.ExactModel(y, x, ranker=Moments()).fit(rng=0)
+    >>> res.contains([0, 0.7]), res.contains([0, -0.7])
+    (True, False)
     """
 
     centre_on_mean = False
@@ -66,20 +83,28 @@ class QuadraticRanker(LinearRanker):
         centre = sums.mean(axis=1) if self.centre_on_mean else self.centre(candidates)
         if centre is None:
             centre = candidates.prob @ self.features(candidates.X)
-        gaps = sums - centre[:, None]
-        if (metric := self.metric(candidates)) is not None:
-            gaps = gaps @ metric.swapaxes(1, 2)
-        return np.asarray((gaps**2).sum(axis=2))
+        centred = sums - centre[:, None]
+        metric = self.metric(candidates)
+        if metric is not None:
+            centred = centred @ metric.swapaxes(1, 2)
+        return np.asarray((centred**2).sum(axis=2))
 
 
 class ResidualRanker(Ranker):
-    """The score is ‖Wᵀ(y − p)‖², with weights W that may change with the candidate.
+    r"""A ranker that weights the residuals, with `weights` W that may change with the candidate.
+
+    .. math:: Z(y) = \|W(\theta)^\top (y - p_\theta)\|^2
 
     Examples
     --------
+    >>> import confsets as cs
     >>> class Sensitivity(cs.ResidualRanker):
     ...     def weights(self, candidates):
     ...         return candidates.jacobian
+    >>> y, x = [0, 0, 0, 1, 0, 1, 1, 1], [-4, -3, -2, -1, 1, 2, 3, 4]
+    >>> res = cs.ExactModel(y, x, ranker=Sensitivity()).fit(rng=0)
+    >>> res.contains([0, 0.7]), res.contains([0, -0.7])
+    (True, False)
     """
 
     @abstractmethod
@@ -96,9 +121,13 @@ class StreamingRanker(Ranker):
 
     Examples
     --------
+    >>> import confsets as cs
     >>> class Total(cs.StreamingRanker):
     ...     def scores_from_blocks(self, blocks, candidate):
     ...         return sum((y - candidate.prob[part]).sum(axis=1) for part, y in blocks) ** 2
+    >>> y = [1] * 15 + [0] * 5
+    >>> cs.calibration_test(y, [0.2] * 20, ranker=Total(), rng=0).pvalue
+    0.001
     """
 
     @abstractmethod

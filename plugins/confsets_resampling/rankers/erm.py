@@ -1,4 +1,4 @@
-"""Algorithm I of the thesis: the distance of a least-squares fit from the candidate."""
+"""Algorithm I of Tamás (2020): the distance of a least-squares fit from the candidate."""
 
 import copy
 from typing import Self
@@ -13,10 +13,13 @@ from confsets_resampling.rankers.geometry import orthonormal
 
 
 class LeastSquares(LinearRanker):
-    """Algorithm I: the mean square of f minus the clipped least-squares fit to y (5.22).
+    r"""Algorithm I: the mean squared distance between clipped fits, (5.22) of Tamás (2020).
 
-    The fit is on the family's own columns, or else on the inputs and a constant. It is compared
-    with the same fit to f, which for a linear family is f itself.
+    .. math:: Z(y) = \frac1n \big\|\operatorname{clip} H(2y - 1) - \operatorname{clip} H f\big\|^2
+
+    Here :math:`f = 2 p_\theta - 1`, and H projects on the family's own columns, or else on the
+    inputs and a constant. In a linear family Hf is f itself. Fits are clipped to [-1, 1], or for
+    counts only from below.
     """
 
     _features: Array
@@ -27,7 +30,7 @@ class LeastSquares(LinearRanker):
         else:
             columns = np.column_stack([np.ones(len(X)), X])
         bound = copy.copy(self)
-        bound._features = orthonormal(columns)[0]
+        bound._features, _ = orthonormal(columns)
         return bound
 
     def features(self, X: Array) -> Array:
@@ -35,50 +38,56 @@ class LeastSquares(LinearRanker):
 
     def scores_from_sums(self, sums: Array, candidates: Candidate) -> Array:
         scores = np.empty(sums.shape[:2])
-        top = 2 * candidates.family.mean_span[1] - 1
-        _clipped_distances(read_only(sums), read_only(candidates.prob), self._features, top, scores)
+        ceiling = 2 * candidates.family.mean_span[1] - 1
+        prob = read_only(candidates.prob)
+        _clipped_distances(read_only(sums), prob, self._features, ceiling, scores)
         return scores
 
 
 @compiled
 def _clipped_distances(
-    sums: Array, prob: Array, features: Array, top: float, scores: Array
+    sums: Array, prob: Array, features: Array, ceiling: float, scores: Array
 ) -> None:
-    """Compare fits on the ±1 scale, in which labels y have the coefficients Φᵀ(2y - 1).
+    """Fill in the scores, with fits clipped to [-1, `ceiling`].
 
-    Fits are clipped at -1 and `top`.
+    The features Φ are orthonormal, so without clipping the score is the squared distance between
+    the coefficients Φᵀ(2y - 1) and Φᵀf. Only rows where some fit may be clipped are then corrected.
     """
     n, r = features.shape
     m = sums.shape[1]
     columns = features.T.copy()
-    gaps, fitted, own = np.empty((r, m)), np.empty(m), np.empty(r)
-    centre, reach = np.empty(n), np.empty(n)
+    coefficient_errors = np.empty((r, m))
+    fit_errors = np.empty(m)
+    # Hf, and a bound on how far any set's fit is from it.
+    fitted_f, error_bounds = np.empty(n), np.empty(n)
     for g in range(len(sums)):
-        centre[:], reach[:], scores[g] = 0, 0, 0
+        fitted_f[:] = 0
+        error_bounds[:] = 0
+        scores[g] = 0
         for a in range(r):
-            expected = total = widest = 0.0
+            expected = total = largest = 0.0
             for j in range(n):
                 expected += prob[g, j] * columns[a, j]
                 total += columns[a, j]
-            own[a] = 2 * expected - total
+            coefficient = 2 * expected - total
             for i in range(m):
-                gaps[a, i] = 2 * (sums[g, i, a] - expected)
-                scores[g, i] += gaps[a, i] ** 2
-                widest = max(widest, abs(gaps[a, i]))
+                coefficient_errors[a, i] = 2 * (sums[g, i, a] - expected)
+                scores[g, i] += coefficient_errors[a, i] ** 2
+                largest = max(largest, abs(coefficient_errors[a, i]))
             for j in range(n):
-                centre[j] += own[a] * columns[a, j]
-                reach[j] += widest * abs(columns[a, j])
-        # The columns are orthonormal, so that is the score but for the rows where a fit is clipped.
+                fitted_f[j] += coefficient * columns[a, j]
+                error_bounds[j] += largest * abs(columns[a, j])
         for j in range(n):
-            if centre[j] - reach[j] < -1 or centre[j] + reach[j] > top:
-                here, target = centre[j], min(max(centre[j], -1.0), top)
-                fitted[:] = 0
+            centre = fitted_f[j]
+            if centre - error_bounds[j] < -1 or centre + error_bounds[j] > ceiling:
+                target = min(max(centre, -1.0), ceiling)
+                fit_errors[:] = 0
                 for a in range(r):
                     weight = features[j, a]
                     for i in range(m):
-                        fitted[i] += weight * gaps[a, i]
+                        fit_errors[i] += weight * coefficient_errors[a, i]
                 for i in range(m):
-                    clipped = min(max(here + fitted[i], -1.0), top) - target
-                    scores[g, i] += clipped * clipped - fitted[i] * fitted[i]
+                    clipped = min(max(centre + fit_errors[i], -1.0), ceiling) - target
+                    scores[g, i] += clipped * clipped - fit_errors[i] * fit_errors[i]
         for i in range(m):
             scores[g, i] /= n

@@ -1,4 +1,4 @@
-"""The likelihood score, standardised at the candidate."""
+"""The default ranker: Rao's score statistic at the candidate."""
 
 from dataclasses import dataclass
 
@@ -12,25 +12,34 @@ from confsets_resampling.families.conditional import Conditional
 from confsets_resampling.rankers.base import QuadraticRanker, ResidualRanker
 from confsets_resampling.rankers.geometry import orthonormal
 
-# Added to each variance. Under separation the information becomes singular, and a search would
-# otherwise exploit the rounding noise.
+# All of these are numerical. This is added to each variance: under separation the information
+# becomes singular, and a search would otherwise exploit the rounding error.
 RIDGE = 1e-10
 # Far in a tail, a larger weight on y - p would let RIDGE pass for information.
-LARGEST_RATIO = 100.0
+MAX_TAIL_WEIGHT = 100.0
+# A squared Cholesky pivot is at least this fraction of its diagonal entry, and at least MIN_PIVOT.
+MIN_RELATIVE_PIVOT = 1e-13
+MIN_PIVOT = 1e-100
 
 
 class Score(Ranker):
-    """Q = uᵀI⁻¹u, with the likelihood score u and the information I at the candidate."""
+    r"""Rao's score statistic, with the likelihood score u and the information I at the candidate.
+
+    .. math::
+
+        Z(y) = u^\top I^{-1} u, \qquad u = \sum_j \frac{y_j - \mu_j}{V(\mu_j)}\, \nabla\mu_j,
+        \qquad I = \sum_j \frac{\nabla\mu_j\, \nabla\mu_j^\top}{V(\mu_j)}
+
+    `bind` chooses the fastest form of it that suits the family.
+    """
 
     def bind(self, family: ParametricFamily, X: Array) -> Ranker:
         if isinstance(family, Conditional):
             return ConditionalScore()
         sufficient = family.sufficient(X)
-        return (
-            moving_score(family, X)
-            if sufficient is None
-            else FixedScore(orthonormal(sufficient)[0])
-        )
+        if sufficient is None:
+            return VaryingScore.for_family(family, X)
+        return FixedScore(orthonormal(sufficient)[0])
 
     def scores(self, labels: Array, candidate: Candidate) -> Array:
         return self.bind(candidate.family, candidate.X).scores(labels, candidate)
@@ -38,7 +47,7 @@ class Score(Ranker):
 
 @dataclass(frozen=True, eq=False)
 class FixedScore(QuadraticRanker):
-    """Where the log-odds are linear in fixed columns, the score is their sum against y - p."""
+    """`Score` where the natural parameter is linear in fixed columns Φ, so that u = Φᵀ(y - μ)."""
 
     columns: Array
 
@@ -50,91 +59,101 @@ class FixedScore(QuadraticRanker):
 
 
 @dataclass(frozen=True, eq=False)
-class MovingScore(ResidualRanker):
-    """In general the score weighs y - p by ∂p/∂θ / p(1 - p). `basis` only aids the rounding."""
+class VaryingScore(ResidualRanker):
+    """`Score` for any family, and for rows with many trials: the weights ∇μ / V(μ) vary with θ.
+
+    `basis` changes the parameters' coordinates, which only reduces rounding error.
+    """
 
     basis: Array | None = None
 
+    @classmethod
+    def for_family(cls, family: ParametricFamily, X: Array) -> VaryingScore:
+        return cls(orthonormal(family.design(X))[1] if isinstance(family, IndexFamily) else None)
+
     def weights(self, candidates: Candidate) -> Array:
-        prob = candidates.prob
-        variance = _variances(candidates)
-        sure = variance < RIDGE
-        with np.errstate(all="ignore"):
-            ratios = candidates.jacobian / np.where(sure, np.inf, variance)[:, :, None]
-        family = candidates.family
-        if isinstance(family, IndexFamily) and family.saturates and sure.any():
-            # In a tail the ratio is lost to rounding, but the index still gives it.
-            tails = np.minimum(np.add(*family.hazards(candidates.index[sure])), LARGEST_RATIO)
-            ratios[sure] = tails[:, None] * family.design(candidates.X)[np.nonzero(sure)[1]]
-            sure = np.zeros_like(sure)
-        if not np.isfinite(ratios.sum()):
-            ratios = np.nan_to_num(ratios, posinf=0, neginf=0)
+        variances = _variances(candidates)
+        score_weights, lost = _score_weights(candidates, variances)
         if self.basis is not None:
-            ratios = ratios @ self.basis
-        pooled = (
-            ratios if candidates.trials is None else ratios * np.sqrt(candidates.trials)[:, None]
-        )
-        metric = _whiteners(np.ascontiguousarray(pooled.swapaxes(1, 2)), variance)
-        weights: Array = ratios @ metric.swapaxes(1, 2)
-        if not sure.any():
+            score_weights = score_weights @ self.basis
+        pooled = score_weights
+        if candidates.trials is not None:
+            pooled = score_weights * np.sqrt(candidates.trials)[:, None]
+        whiteners = _whiteners(np.ascontiguousarray(pooled.swapaxes(1, 2)), variances)
+        weights: Array = score_weights @ whiteners.swapaxes(1, 2)
+        if not lost.any():
             return weights
-        # There the ratio is lost to rounding, but a label against the odds must still count.
-        alarm = np.where(sure, np.where(prob < 0.5, 1.0, -1.0), 0.0) / np.sqrt(RIDGE)
-        return np.concatenate([weights, alarm[:, :, None]], axis=2)
+        # A label that is all but impossible must still count, so it gets a column of its own.
+        signs = np.where(candidates.prob < 0.5, 1.0, -1.0)
+        impossible = np.where(lost, signs, 0.0) / np.sqrt(RIDGE)
+        return np.concatenate([weights, impossible[:, :, None]], axis=2)
 
 
-def moving_score(family: ParametricFamily, X: Array) -> MovingScore:
-    """The form of `Score` that suits any family, and rows with many trials too."""
-    return MovingScore(
-        orthonormal(family.design(X))[1] if isinstance(family, IndexFamily) else None
-    )
-
-
-class ConditionalScore(MovingScore):
-    """Within strata the labels are dependent, and their information is the family's own."""
+class ConditionalScore(VaryingScore):
+    """`Score` within strata: u = Xᵀ(y - μ), with the conditional mean and information."""
 
     def weights(self, candidates: Candidate) -> Array:
         family = candidates.family
         assert isinstance(family, Conditional)
-        roots = [family.root_information(theta) for theta in candidates.theta]
-        return np.asarray(family.design @ np.linalg.inv(roots))
+        information_sqrts = [family.information_sqrt(theta) for theta in candidates.theta]
+        return np.asarray(family.design @ np.linalg.inv(information_sqrts))
 
 
 def _variances(candidates: Candidate) -> Array:
     return candidates.family.response_distribution.variance(candidates.prob)
 
 
+def _score_weights(candidates: Candidate, variances: Array) -> tuple[Array, Array]:
+    """∇μ / V(μ), shape (G, n, k), and the (G, n) rows where it is lost to rounding and set to 0."""
+    lost = variances < RIDGE
+    with np.errstate(all="ignore"):
+        weights = candidates.jacobian / np.where(lost, np.inf, variances)[:, :, None]
+    family = candidates.family
+    if isinstance(family, IndexFamily) and family.saturates and lost.any():
+        # The linear index still gives it.
+        event_hazard, zero_hazard = family.hazards(candidates.index[lost])
+        factors = np.minimum(event_hazard + zero_hazard, MAX_TAIL_WEIGHT)
+        _, rows = np.nonzero(lost)
+        weights[lost] = factors[:, None] * family.design(candidates.X)[rows]
+        lost = np.zeros_like(lost)
+    if not np.isfinite(weights.sum()):
+        weights = np.nan_to_num(weights, posinf=0, neginf=0)
+    return weights, lost
+
+
 def _whiteners(columns: Array, variances: Array) -> Array:
-    """For each candidate, the map that gives the score unit covariance."""
+    """For each candidate, the inverse Cholesky factor of the information Σ vⱼxⱼxⱼᵀ.
+
+    `columns` holds the x, with shape (1 or G, k, n).
+    """
     whiteners = np.zeros((len(variances), columns.shape[1], columns.shape[1]))
-    _whiten(columns, read_only(variances), whiteners)
+    _fill_whiteners(columns, read_only(variances), whiteners)
     return whiteners
 
 
 @compiled
-def _whiten(columns: Array, variances: Array, whiteners: Array) -> None:
-    """Invert the Cholesky factor of each information. `columns` is (1 or G, k, n)."""
+def _fill_whiteners(columns: Array, variances: Array, whiteners: Array) -> None:
     _, k, n = columns.shape
-    root, weighted = np.empty((k, k)), np.empty(n)
+    cholesky, weighted = np.empty((k, k)), np.empty(n)
     for g in range(len(variances)):
-        own = g if len(columns) > 1 else 0
+        row = g if len(columns) > 1 else 0
         for a in range(k):
             for j in range(n):
-                weighted[j] = (variances[g, j] + RIDGE) * columns[own, a, j]
+                weighted[j] = (variances[g, j] + RIDGE) * columns[row, a, j]
             for b in range(a + 1):
                 entry = 0.0
                 for j in range(n):
-                    entry += weighted[j] * columns[own, b, j]
-                left = entry
+                    entry += weighted[j] * columns[row, b, j]
+                remainder = entry
                 for c in range(b):
-                    left -= root[a, c] * root[b, c]
+                    remainder -= cholesky[a, c] * cholesky[b, c]
                 if b < a:
-                    root[a, b] = left / root[b, b]
+                    cholesky[a, b] = remainder / cholesky[b, b]
                 else:
-                    root[a, a] = np.sqrt(max(left, 1e-13 * entry, 1e-100))
-            whiteners[g, a, a] = 1 / root[a, a]
+                    cholesky[a, a] = np.sqrt(max(remainder, MIN_RELATIVE_PIVOT * entry, MIN_PIVOT))
+            whiteners[g, a, a] = 1 / cholesky[a, a]
             for b in range(a):
                 total = 0.0
                 for c in range(b, a):
-                    total -= root[a, c] * whiteners[g, c, b]
-                whiteners[g, a, b] = total / root[a, a]
+                    total -= cholesky[a, c] * whiteners[g, c, b]
+                whiteners[g, a, b] = total / cholesky[a, a]
