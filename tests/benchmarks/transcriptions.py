@@ -14,7 +14,12 @@ def scorer(name, x):
     points = np.linspace(x.min(), x.max(), 100)
     if name == "discrepancy":
         gram = np.exp(-((x[:, None] - x) ** 2) / (2 * 0.5**2))
-        return lambda labels, f, theta: np.einsum("ij,ij->i", (e := labels - f) @ gram, e) / n**2
+
+        def discrepancy(labels, f, theta):
+            residuals = labels - f
+            return np.einsum("ij,ij->i", residuals @ gram, residuals) / n**2
+
+        return discrepancy
     if name == "score":
         columns = np.column_stack([np.ones(n), np.abs(x + 1) - np.abs(x - 1)])
 
@@ -44,8 +49,10 @@ def scorer(name, x):
 
 
 def scan(name, x, y, m, thetas):
+    """The observed labels' rank under each candidate of the Laplace mixture."""
     uniforms = np.random.default_rng(0).random((m - 1, len(x)))
-    score, labels = scorer(name, x), np.empty((m, len(x)))
+    score = scorer(name, x)
+    labels = np.empty((m, len(x)))
     labels[0] = 2 * y - 1
     ranks = np.empty(len(thetas), dtype=int)
     for g, theta in enumerate(thetas):

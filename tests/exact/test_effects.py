@@ -38,7 +38,8 @@ def test_effects_are_the_averages_of_a_peers_predictions():
 
 @pytest.mark.parametrize(("kind", "compare"), [("difference", "diff"), ("ratio", "ratio")])
 def test_two_arms_get_about_the_score_interval(kind, compare):
-    effect = arms([9, 18], [30, 32]).average_effect("t", kind)
+    res = arms([9, 18], [30, 32])
+    effect = res.average_effect("t", kind)
     peer = confint_proportions_2indep(
         18, 32, 9, 30, method="score" if kind == "ratio" else "newcomb", compare=compare
     )
@@ -47,7 +48,7 @@ def test_two_arms_get_about_the_score_interval(kind, compare):
     np.testing.assert_allclose(scale([lower, upper]), scale(peer), atol=0.1 * np.ptp(scale(peer)))
     assert effect.contains([[0.97 * upper], [1.1 * upper]]).tolist() == [True, False]
     # No difference is one hypothesis, however the effect is measured.
-    assert effect.pvalues.item() == pytest.approx(arms([9, 18], [30, 32]).pvalues["t"], rel=0.01)
+    assert effect.pvalues.item() == pytest.approx(res.wald_test("t").pvalue, rel=0.01)
 
 
 def test_arms_without_events():
@@ -78,8 +79,10 @@ def test_a_slope_leaves_out_a_threshold_that_rows_lie_on():
 
 def test_a_test_of_non_inferiority_holds_its_size_over_every_outcome():
     def rejects(events):
-        effect = arms(events, [3, 3]).average_effect("t")
-        return effect.t_test("t = -0.3", alternative="greater").pvalue <= 0.05
+        res = arms(events, [3, 3])
+        (difference,) = res.average_effect("t")._set.quantities
+        # t_test would search for the interval too, and can only raise this p-value.
+        return res._rank_set.refits.pvalue(difference, np.array([-0.3]), side=1).value <= 0.05
 
     region = np.reshape([rejects(events) for events in np.ndindex(4, 4)], (4, 4))
     risks = np.linspace(0.3, 1, 71)[:, None]
@@ -123,7 +126,7 @@ def test_a_joint_test_across_terms():
 
 def test_a_monotone_transform_maps_the_interval():
     res = arms([1, 6], [7, 7])
-    expected = np.exp(res.conf_int().loc["t"]).to_numpy()
+    expected = np.exp(res.t_test("t").conf_int().iloc[0]).to_numpy()
     np.testing.assert_allclose(
         res.transform(lambda b: np.exp(b["t"])).conf_int().iloc[0], expected, rtol=0.02
     )

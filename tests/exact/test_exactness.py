@@ -1,5 +1,7 @@
 """Null hypothesis throughout: the true parameter's rank is uniform on 1..m."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -25,12 +27,16 @@ class Lopsided(cs.Ranker):
 def test_the_true_rank_is_uniform_when_data_and_fit_share_a_seed(ranker, design):
     x = np.array([-1.3, -0.4, 0.1, 0.6, 1.7]) if design == "five rows" else np.arange(8.0) % 2
     prob = special.expit(THETA[0] + THETA[1] * x)
-    ranks = [
-        cs.ExactModel(np.random.default_rng(seed).random(len(x)) < prob, x, ranker=ranker)
-        .fit(m=5, ranks=(1, 4), rng=seed)
-        .rank(THETA)
-        for seed in range(1000)
-    ]
+
+    @cache  # the same labels recur
+    def model(labels):
+        return cs.ExactModel(np.array(labels), x, ranker=ranker)
+
+    def true_rank(seed):
+        labels = tuple(np.random.default_rng(seed).random(len(x)) < prob)
+        return model(labels).fit(m=5, ranks=(1, 4), rng=seed).rank(THETA)
+
+    ranks = [true_rank(seed) for seed in range(1000)]
     assert stats.chisquare(np.bincount(ranks, minlength=6)[1:]).pvalue > 0.002
 
 

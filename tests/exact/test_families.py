@@ -75,7 +75,7 @@ def test_a_constant_column_is_the_intercept():
     np.testing.assert_allclose(given.params, cs.ExactModel(y, X).fit().params)
 
 
-def test_the_search_finds_the_likelihoods_other_peaks():
+def test_the_search_finds_the_likelihoods_other_modes():
     def wave(theta, X):
         return special.expit(theta[0] * np.sin(theta[1] * X[:, 0]))
 

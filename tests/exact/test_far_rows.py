@@ -1,4 +1,4 @@
-"""Skewed inputs and far rows: the estimate is the likelihood's top, and the search finds it."""
+"""Skewed inputs and far rows: the estimate maximises the likelihood, and the search finds it."""
 
 import time
 
@@ -49,9 +49,10 @@ def test_one_far_value_does_not_lose_the_region():
     def trial(rng):
         x = np.r_[rng.normal(size=60), 100]
         res = cs.ExactModel(rng.random(61) < special.expit(x), x).fit(m=20, rng=rng)
+        slope = res.t_test("x1").conf_int()
         return {
-            "truth": covers(res.conf_int(), 1)[1],
-            "estimate": covers(res.conf_int(), res.params).all(),
+            "truth": covers(slope, 1).item(),
+            "estimate": covers(slope, res.params["x1"]).item(),
         }
 
     rates = cs.coverage_study(trial, 20, rng=0)["mean"]
@@ -77,8 +78,9 @@ def test_the_band_holds_the_piece_of_the_region_that_a_far_row_leaves(skewed):
 
 def test_the_table_leaves_out_that_piece_if_the_likelihood_rules_it_out(skewed):
     wald = skewed.params["x1"] + skewed.bse["x1"] * np.array([-1.96, 1.96])
-    np.testing.assert_allclose(skewed.conf_int().loc["x1"], wald, atol=0.2)
-    assert skewed.pvalues["x1"] == 0.01
+    test = skewed.t_test("x1")
+    np.testing.assert_allclose(test.conf_int().iloc[0], wald, atol=0.2)
+    assert test.pvalue == 0.01
 
 
 def test_a_few_separated_rows_among_many_are_found_at_once():

@@ -17,9 +17,9 @@ def test_projected_bounds_match_a_dense_grid(n, ranker):
     grid = {
         k: np.linspace(*(bounds.loc[k] + half[k] * np.array([-0.5, 0.5])), 700) for k in half.index
     }
-    inside = res.scan(grid).to_frame().query("inside")[list(grid)]
-    assert (abs(inside.min() - bounds.lower) < 0.05 * half).all()
-    assert (abs(inside.max() - bounds.upper) < 0.05 * half).all()
+    for name, positions in zip(grid, res.scan(grid).inside.nonzero(), strict=True):
+        ends = grid[name][[positions.min(), positions.max()]]
+        assert (abs(ends - bounds.loc[name]) < 0.05 * half[name]).all()
 
 
 @pytest.mark.parametrize("name", ["logit", "probit", "cloglog"])
@@ -70,7 +70,8 @@ def test_combinations_terms_and_odds_ratios():
     formula = "ill ~ dose + C(site, Treatment('west'))"
     recoded = cs.ExactModel.from_formula(formula, data).fit(m=400, rng=0)
     difference = res.t_test("C(site)[T.south] - C(site)[T.west]")
-    np.testing.assert_allclose(difference.table.iloc[0, :3], table(recoded)[3], rtol=1e-5)
+    coefficient = recoded.t_test(np.eye(4)[3]).table.iloc[0, :3]
+    np.testing.assert_allclose(difference.table.iloc[0, :3], coefficient, rtol=1e-5)
 
     fits = [
         sm.Logit.from_formula(f, data).fit(disp=0) for f in ("ill ~ dose + C(site)", "ill ~ dose")
@@ -115,6 +116,6 @@ def test_the_monte_carlo_error_is_about_the_spread_between_seeds():
     fits = [model.fit(m=200, rng=seed) for seed in range(12)]
     bounds = np.array([res.conf_int() for res in fits])
     spread = (bounds.std(axis=0) / np.diff(bounds).mean(axis=0) * 2).max()
-    assert (
-        0.5 < np.mean([r.diagnostics.loc["Monte Carlo error", "value"] for r in fits]) / spread < 2
-    )
+    # The diagnostics also run the lack-of-fit test, and the reported error varies little.
+    reported = np.mean([res.diagnostics.loc["Monte Carlo error", "value"] for res in fits[:3]])
+    assert 0.5 < reported / spread < 2

@@ -128,7 +128,7 @@ def test_a_ranker_that_focuses_has_its_focused_regions_projected():
     y, X = logit_data(40, [0, 1.0])
     res = cs.ExactModel(y, X, ranker=Focusing(score)).fit(m=40, rng=0)
     along = cs.ExactModel(y, X, ranker=Focusing(score).focus(np.array([0, 1.0]))).fit(m=40, rng=0)
-    slopes = [r.conf_int().loc["x1"] for r in (res, along)]
+    slopes = [r.t_test("x1").conf_int().iloc[0] for r in (res, along)]
     np.testing.assert_allclose(*slopes, atol=0.05)
     assert np.ptp(slopes[0]) < 0.95 * np.ptp(res.conf_int(simultaneous=True).loc["x1"])
 

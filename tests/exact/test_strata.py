@@ -33,7 +33,7 @@ def pairs(case_only, control_only, alike=3):
 
 @pytest.mark.parametrize("total", [1, 3, 6])
 @pytest.mark.parametrize("spread", [1, 40])
-def test_the_law_is_that_of_a_list_of_the_outcomes(total, spread):
+def test_the_distribution_is_that_of_a_list_of_the_outcomes(total, spread):
     rng, trials = np.random.default_rng(0), np.array([2.0, 1, 3, 1])
     strata, log_odds = (
         Strata(np.array([0, 4]), np.array([1.0 * total]), trials),
