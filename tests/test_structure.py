@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 CORE = ROOT / "src/confsets"
 MOST_CORE_LINES = 4000
+BARE_FLOATS_A_LINE = 5 / 1000
 
 
 def module_name(path, package):
@@ -66,6 +67,22 @@ def foreign_privates(source):
 def test_the_core_is_small():
     files = CORE.rglob("*.py")
     assert sum(len(path.read_bytes().splitlines()) for path in files) < MOST_CORE_LINES
+
+
+def bare_floats(source):
+    """The floats other than 0, ½, 1 and 2 in the bodies of functions."""
+    functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
+    nodes = {node for function in functions for line in function.body for node in ast.walk(line)}
+    values = [node.value for node in nodes if isinstance(node, ast.Constant)]
+    return [value for value in values if isinstance(value, float) and value not in (0, 0.5, 1, 2)]
+
+
+def test_constants_have_names():
+    assert bare_floats("A = 0.1\ndef f(x):\n    return A + 0.5 * x - 0.3") == [0.3]
+    lines = sum(len(source.splitlines()) for source in SOURCES.values())
+    assert (
+        sum(len(bare_floats(source)) for source in SOURCES.values()) <= BARE_FLOATS_A_LINE * lines
+    )
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -166,7 +166,8 @@ class KernelResults(Ellipsoid):
         summary, effects = super().summary(), self.model.sample.effects
         hidden, notes = term_report.left_out(self._design, self._rows_of_terms)
         shown = [j for j in range(len(summary.table)) if j not in hidden]
-        if changes := [effects[j].name for j in shown if effects and effects[j].change]:
+        changed = {j for j in shown if effects and effects[j].change}
+        if changes := [term for term, rows in self._rows_of_terms.items() if changed & set(rows)]:
             note = (
                 f"For {listed(changes)} the estimate is a first difference: the average change in "
                 "the mean from the reference level, or the lower value."

@@ -10,10 +10,10 @@ from confsets_families import links
 
 # Numerical: keeps the logarithm of an impossible outcome finite, so searches can still compare.
 TINY = 1e-300
-# Derived: a count lies further from its mean than DEVIATIONS standard deviations plus EVENTS with
+# Derived: a count lies further from its mean than TAIL_SDS standard deviations plus TAIL_MARGIN with
 # a probability below 2⁻⁵³, which is the spacing of the uniforms.
-DEVIATIONS = 9
-EVENTS = 40
+TAIL_SDS = 9
+TAIL_MARGIN = 40
 # Derived: the Cornish-Fisher expansion errs by a multiple of 1/μ, so past this mean it gives a
 # Poisson count's probabilities to seven decimals.
 LARGE_MEAN = 1e6
@@ -112,7 +112,7 @@ def _poisson_quantiles(uniforms: Array, mean: Array, counts: Array) -> None:
     for i in range(len(mean)):
         mu = mean[i] if mean[i] <= LARGE_MEAN else 0.0
         mode = int(mu)
-        half_width = int(DEVIATIONS * np.sqrt(mu)) + EVENTS
+        half_width = int(TAIL_SDS * np.sqrt(mu)) + TAIL_MARGIN
         low = max(mode - half_width, 0)
         pmf = np.ones(mode + half_width - low + 1)
         for y in range(mode, mode + half_width):

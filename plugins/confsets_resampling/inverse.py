@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from scipy.special import chdtrc
 
 from confsets.data.parameters import FloatSeries
 from confsets.errors import DataError
 from confsets.report.inverse import InverseSet, invert, left_open
 from confsets.report.summary import Summary, settings
-from confsets.toolkit import Array, progress
+from confsets.toolkit import Array, one_thread, progress
 from confsets_families.links import Logit
 from confsets_resampling.families.base import IndexFamily
 from confsets_resampling.prediction import projected_bounds, quantity_at
-from confsets_resampling.profile.null import Combinations
+from confsets_resampling.profile.inversion import ENUMERATED_WIDTH, SIMULATED_WIDTH
+from confsets_resampling.profile.null import Combinations, Quantity
+from confsets_resampling.profile.refits import Refits
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.specification import Specification
 
@@ -25,6 +28,9 @@ BEYOND = np.array([0.25, 1, 4, 32, 1e3, 1e5])
 POINTS = 21
 # How closely the end of a formula's domain is found, as a share of the data's range.
 RESOLUTION = 1e-10
+# Judgement, to save time: a test is not simulated if its large-sample p-value passes these
+# multiples of α. A wrong acceptance would only widen the set, so that margin is the smaller.
+CLEARLY_ACCEPTED, CLEARLY_REJECTED = 6, 1e-5
 
 
 class InverseSets(dict[Any, InverseSet]):
@@ -67,12 +73,13 @@ class InverseSets(dict[Any, InverseSet]):
 def inverse_set(
     model: Specification,
     rank_set: RankSet,
-    need: int,
+    critical_count: int,
     value: float,
     along: str | None,
     at: Mapping[str, Any] | None,
     offset: float | None,
 ) -> InverseSet:
+    r"""The inputs x at which the test does not reject :math:`\mu_\theta(x) = \text{value}`."""
     family, design, region = model.family, model.sample.design, rank_set.region
     name, (low, high) = design.numeric(along)
 
@@ -98,9 +105,13 @@ def inverse_set(
         tests = progress(
             list(zip(X, link.link(np.array([value])) - offsets(x), strict=True)), "testing"
         )
-        inside = np.array([_accepts(rank_set, need, row, target) for row, target in tests])
+        inside = np.array(
+            [_accepts(rank_set, critical_count, row, target) for row, target in tests]
+        )
         if rank_set.projected and not isinstance(family, IndexFamily):
-            bounds = projected_bounds(region, X, np.zeros(len(x)), need, True, rank_set.n_jobs)
+            bounds = projected_bounds(
+                region, X, np.zeros(len(x)), critical_count, True, rank_set.n_jobs
+            )
             inside |= (bounds[:, 0] <= value) & (value <= bounds[:, 1])
         return inside
 
@@ -109,28 +120,48 @@ def inverse_set(
     (below, first), (beyond, last) = (
         _outward(defined, *ends) for ends in [(low, high), (high, low)]
     )
-    crossings, pieces = invert(np.sort([*below, *grid, *beyond]), above, accepted, (first, last))
+    enumerated = all(test.enumeration for test in rank_set.refits.tests)
+    precision = ENUMERATED_WIDTH if enumerated else SIMULATED_WIDTH
+    points = np.sort([*below, *grid, *beyond])
+    crossings, pieces = invert(points, above, accepted, (first, last), precision)
     if not crossings:  # then the input may lie where a spline says nothing
         pieces = left_open(
             pieces, low if not len(below) else None, high if not len(beyond) else None
         )
     return InverseSet(
-        name, value, 1 - rank_set.alpha(need), crossings, pieces, design.held(name, at)
+        name, value, 1 - rank_set.alpha(critical_count), crossings, pieces, design.held(name, at)
     )
 
 
-def _accepts(rank_set: RankSet, need: int, x: Array, target: float) -> bool:
+def _accepts(rank_set: RankSet, critical_count: int, x: Array, target: float) -> bool:
     """Whether the index at x, or else the log-odds, may equal the target."""
-    region, alpha, targets = rank_set.region, rank_set.alpha(need), np.array([target])
+    region, alpha, targets = rank_set.region, rank_set.alpha(critical_count), np.array([target])
     quantity = quantity_at(region.model.family, x)
     if isinstance(quantity, Combinations) and not quantity.matrix.any():
         return target == 0
-    if rank_set.refits.accepts(quantity, target, alpha):
+    if _test_accepts(rank_set.refits, quantity, target, alpha):
         return True
     if not (rank_set.projected and isinstance(quantity, Combinations)):
         return False
     no_hints = np.empty((0, len(region.basis)))
-    return region.support(quantity.matrix, targets, need, no_hints, settle=True) >= need
+    return (
+        region.max_count_under_null(
+            quantity.matrix, targets, critical_count, no_hints, stop_early=True
+        )
+        >= critical_count
+    )
+
+
+def _test_accepts(refits: Refits, quantity: Quantity, target: float, alpha: float) -> bool:
+    """`refits.accepts`, without the simulation where the statistic leaves no doubt."""
+    test = refits.nominal
+    if test and not (test.enumeration or refits.overdispersed or refits.estimate.separation):
+        with one_thread():
+            fit = test.observed.null_fit(quantity, np.array([target]), 0)
+        rough = chdtrc(1, fit.ratio) if fit else np.nan
+        if rough > CLEARLY_ACCEPTED * alpha or rough < CLEARLY_REJECTED * alpha:
+            return bool(rough > alpha)
+    return refits.accepts(quantity, target, alpha)
 
 
 def _outward(defined: Callable[[Array], bool], end: float, other: float) -> tuple[Array, float]:

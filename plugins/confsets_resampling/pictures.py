@@ -61,9 +61,9 @@ def _annotated(ax: Axes, grid: Mapping[str, Array]) -> Axes:
 def _wald_slice(rank_set: RankSet, grid: Mapping[str, Array], varied: list[str], ax: Axes) -> None:
     """The Wald ellipsoid, cut where the grid holds the other parameters."""
     estimate, names = rank_set.region.estimate, rank_set.names
-    if estimate.separation or not estimate.converged or estimate.on_edge:
+    if estimate.separation or not estimate.converged or estimate.on_boundary:
         return
-    inverse = np.linalg.inv(estimate.root_covariance)
+    inverse = np.linalg.inv(estimate.covariance_sqrt)
     free = [names.index(name) for name in varied]
     gap = np.array([grid[name][0] for name in names]) - estimate.finite
     gap[free] = 0

@@ -28,21 +28,25 @@ def quantity_at(family: ParametricFamily, x: Array) -> Quantity:
     return LogOdds(family, x)
 
 
-def prob_bounds(rank_set: RankSet, X: Array, offset: Array, need: int, simultaneous: bool) -> Array:
+def prob_bounds(
+    rank_set: RankSet, X: Array, offset: Array, critical_count: int, simultaneous: bool
+) -> Array:
     """Intervals for P(Y=1 | x) at each row of X: the refits', the projection's, or their hull."""
     region, n_jobs, family = rank_set.region, rank_set.n_jobs, rank_set.region.model.family
     distinct, place = np.unique(X, axis=0, return_inverse=True)
-    work = partial(_refitted_bounds, rank_set.refits, rank_set.alpha(need), simultaneous)
+    work = partial(_refitted_bounds, rank_set.refits, rank_set.alpha(critical_count), simultaneous)
     quantities = [quantity_at(family, x) for x in distinct]
     bounds = np.array(parallel.run(work, quantities, n_jobs, "predictions")).reshape(-1, 2)
     bounds = bounds[place.ravel()]
     if isinstance(family, IndexFamily):
         bounds = np.clip(family.mean(bounds + offset[:, None]), *family.mean_span)
     else:
-        bounds = expit(np.where(bounds * SIDES >= LogOdds.REACH, np.inf * np.array(SIDES), bounds))
+        bounds = expit(
+            np.where(bounds * SIDES >= LogOdds.MAX_LOG_ODDS, np.inf * np.array(SIDES), bounds)
+        )
     if not (simultaneous or rank_set.projected):
         return bounds
-    return hull(bounds, projected_bounds(region, X, offset, need, simultaneous, n_jobs))
+    return hull(bounds, projected_bounds(region, X, offset, critical_count, simultaneous, n_jobs))
 
 
 def _refitted_bounds(refits: Refits, alpha: float, simultaneous: bool, quantity: Quantity) -> Array:
@@ -52,19 +56,21 @@ def _refitted_bounds(refits: Refits, alpha: float, simultaneous: bool, quantity:
 
 
 def projected_bounds(
-    region: Region, X: Array, offset: Array, need: int, simultaneous: bool, n_jobs: int
+    region: Region, X: Array, offset: Array, critical_count: int, simultaneous: bool, n_jobs: int
 ) -> Array:
     """The range of P(Y=1 | x) over the region, for each row of X."""
     family = region.model.family
     distinct, place = np.unique(X, axis=0, return_inverse=True)
-    if not (pieces := region.pieces(need)):
+    if not (pieces := region.pieces(critical_count)):
         return np.full((len(X), 2), np.nan)
     pooled = simultaneous or not region.focuses or not isinstance(family, IndexFamily)
-    points = [piece.outline(need).edge for piece in pieces] if pooled else []
+    points = [piece.outline(critical_count).boundary for piece in pieces] if pooled else []
     effort = POOLED if pooled and len(distinct) >= 10 else region.effort
     if isinstance(family, IndexFamily):
         design = family.design(distinct)
-        project = partial(region.project, need=need, focused=not pooled, effort=effort)
+        project = partial(
+            region.project, critical_count=critical_count, focused=not pooled, effort=effort
+        )
         projections = parallel.run(project, list(design), n_jobs, "predictions")
         bounds = np.array([projection.bounds for projection in projections])
         if pooled:
@@ -73,7 +79,7 @@ def projected_bounds(
                 bounds = _widened(bounds, cloud[part] @ design.T)
         return np.clip(family.mean(bounds[place.ravel()] + offset[:, None]), *family.mean_span)
     for piece in pieces:
-        search = partial(_extreme_thetas, piece, need, effort)
+        search = partial(_extreme_thetas, piece, critical_count, effort)
         points += parallel.run(search, list(distinct), n_jobs, "predictions")
     cloud = np.vstack(points)
     bounds = np.full((len(distinct), 2), np.nan)
@@ -87,12 +93,12 @@ def _widened(bounds: Array, values: Array) -> Array:
     return np.column_stack([np.fmin.reduce(values), np.fmax.reduce(values)])
 
 
-def _extreme_thetas(region: Region, need: int, effort: Effort, x: Array) -> Array:
+def _extreme_thetas(region: Region, critical_count: int, effort: Effort, x: Array) -> Array:
     """The accepted θ with the lowest and highest probability at x.
 
     No ranker can focus here: the direction would have to come from the observed labels.
     """
-    family, probe = region.model.family, region.probe(need, None)
+    family, probe = region.model.family, region.probe(critical_count, None)
     assert probe is not None
     gradient = family.jacobian(probe.origin[None], x[None])[0, 0]
 

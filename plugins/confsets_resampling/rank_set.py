@@ -174,7 +174,7 @@ class RankSet(ConfidenceSet):
             rows = [row.bounds for row in self._table(critical_count, n_jobs)]
         else:
             region.precompute(critical_count)
-            project = partial(region.project, need=critical_count, focused=False)
+            project = partial(region.project, critical_count=critical_count, focused=False)
             projections = parallel.run(project, list(self._identity), n_jobs, "intervals")
             rows = [projection.bounds for projection in projections]
         alpha = self.alpha(critical_count)
@@ -199,7 +199,9 @@ class RankSet(ConfidenceSet):
         if not self.projected:
             return max(pvalue, self.least_pvalue)
         hints = self.region.centre.theta[None]
-        n_as_extreme = self.region.support(matrix, targets, self.critical_count(None), hints)
+        n_as_extreme = self.region.max_count_under_null(
+            matrix, targets, self.critical_count(None), hints
+        )
         return max(pvalue, n_as_extreme / self.m)
 
     def axes(self) -> tuple[Array, Array]:

@@ -269,9 +269,9 @@ class ExactResults(Results):
         by : str, optional
             A factor or an indicator of the model, each of whose levels gets a set.
         """
-        model, need = self.model, self._rank_set.critical_count(optional_alpha(alpha))
+        model, count = self.model, self._rank_set.critical_count(optional_alpha(alpha))
         value = number("value", value, *model.family.mean_span)
-        found = partial(inverse_set, model, self._rank_set, need, value, along, offset=offset)
+        found = partial(inverse_set, model, self._rank_set, count, value, along, offset=offset)
         if by is None:
             return found(at)
         given = dict(at if at is not None else {})

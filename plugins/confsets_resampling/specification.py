@@ -1,6 +1,5 @@
 """An exact model before it is fitted: its data, its family and its parameters."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,15 +9,13 @@ import pandas as pd
 
 from confsets import limits
 from confsets.core import registry
-from confsets.core.design import two_valued
 from confsets.core.family import Distribution, Family
 from confsets.core.ranker import Ranker
-from confsets.data import columns
 from confsets.data.design import Coding
 from confsets.data.model import Model
 from confsets.data.response import read_counts
 from confsets.data.source import Request, Source, new_offset
-from confsets.errors import DataError, OptionError, PluginError, choice, listed
+from confsets.errors import DataError, OptionError, PluginError, listed
 from confsets.toolkit import Array, read_only
 from confsets_families.distributions import Poisson
 from confsets_families.links import Cloglog
@@ -259,18 +256,6 @@ class Specification(Model):
     def offsets(self, new: Any, offset: Any, exposure: Any = None) -> Array:
         """The offset for each row of new data."""
         return new_offset(self.sample.design, new, self._offsets, offset=offset, exposure=exposure)
-
-    def levels(self, name: str) -> Sequence[Any]:
-        """Those of a factor, or the two values of an indicator."""
-        variables = self.sample.design.variables
-        variable = variables[choice("column", name, variables)]
-        if variable.levels:
-            return variable.levels
-        if not (variable.span and two_valued(columns.as_numbers(self.column(name, name)))):
-            raise OptionError(
-                f"{name!r} is continuous, so it has no levels. Pass its value in at=."
-            )
-        return variable.span
 
     def own_rows(self) -> tuple[Array, Array]:
         """The inputs and offsets of the rows used; a row of counts appears once."""

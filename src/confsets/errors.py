@@ -1,7 +1,6 @@
 """Our exceptions and warnings."""
 
-import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 
@@ -55,10 +54,3 @@ def choice(option: str, value: object, known: Iterable[str]) -> str:
     raise OptionError(
         f"Unknown {option} {value!r}.{nearest(value, names)} Choose from {listed(names, 20)}."
     )
-
-
-def refuse_options(function: Callable[..., object], unknown: Iterable[str]) -> None:
-    """Name the first keyword that `function` does not take, and the nearest that it does."""
-    for option in unknown:
-        known = inspect.signature(function).parameters
-        choice("option", option, (name for name in known if name not in ("self", "unknown")))

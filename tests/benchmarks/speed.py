@@ -330,7 +330,6 @@ def others():
         "exact, 100 pointwise intervals": lambda: dose.get_prediction(grid).conf_int(),
         "exact, band on 100 points": lambda: dose.get_prediction(grid).conf_int(simultaneous=True),
         "exact, `inverse`": lambda: dose.inverse(0.5),
-        "exact, rank map": lambda: dose.plot().figure.canvas.draw(),
         "`calibration_test` and summary, n = 200": lambda: cs.calibration_test(
             y, prob, X
         ).summary(),

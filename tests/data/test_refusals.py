@@ -173,7 +173,6 @@ CALLS = [
     (lambda: cs.ExactModel(Y, X, "logistic"), "Did you mean 'logit'"),
     (lambda: cs.kernel("gausian"), "Did you mean 'gaussian'"),
     (lambda: cs.kernel("gaussian", bandwith=1), "Did you mean 'bandwidth'"),
-    (lambda: cs.ExactModel(Y, X, rankr="knn"), "Did you mean 'ranker'"),
     (lambda: cs.KernelModel(Y, X).fit(cov_type="HC3"), "Choose from 'robust', 'plugin'"),
     (lambda: kernel_fit().conf_set("values"), "'at'"),
     (lambda: kernel_fit(penalty=-1), "penalty must be a number above 0"),
@@ -231,3 +230,8 @@ def test_work_past_a_limit_is_refused_at_once(message, call):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert time.process_time() - start < 1 and peak < 30e6
+
+
+def test_a_misspelt_option_gets_pythons_own_suggestion():
+    with pytest.raises(TypeError, match="Did you mean 'ranker'"):
+        cs.ExactModel.from_formula("ill ~ age", clinic(), rankr="knn")

@@ -79,10 +79,8 @@ def test_a_slope_leaves_out_a_threshold_that_rows_lie_on():
 
 def test_a_test_of_non_inferiority_holds_its_size_over_every_outcome():
     def rejects(events):
-        res = arms(events, [3, 3])
-        (difference,) = res.average_effect("t")._set.quantities
-        # t_test would search for the interval too, and can only raise this p-value.
-        return res._rank_set.refits.pvalue(difference, np.array([-0.3]), side=1).value <= 0.05
+        effect = arms(events, [3, 3]).average_effect("t")
+        return effect.t_test("t = -0.3", alternative="greater").pvalue <= 0.05
 
     region = np.reshape([rejects(events) for events in np.ndindex(4, 4)], (4, 4))
     risks = np.linspace(0.3, 1, 71)[:, None]

@@ -49,10 +49,9 @@ def test_one_far_value_does_not_lose_the_region():
     def trial(rng):
         x = np.r_[rng.normal(size=60), 100]
         res = cs.ExactModel(rng.random(61) < special.expit(x), x).fit(m=20, rng=rng)
-        slope = res.t_test("x1").conf_int()
         return {
-            "truth": covers(slope, 1).item(),
-            "estimate": covers(slope, res.params["x1"]).item(),
+            "truth": covers(res.conf_int(), 1)[1],
+            "estimate": covers(res.conf_int(), res.params).all(),
         }
 
     rates = cs.coverage_study(trial, 20, rng=0)["mean"]

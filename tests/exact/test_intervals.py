@@ -116,6 +116,5 @@ def test_the_monte_carlo_error_is_about_the_spread_between_seeds():
     fits = [model.fit(m=200, rng=seed) for seed in range(12)]
     bounds = np.array([res.conf_int() for res in fits])
     spread = (bounds.std(axis=0) / np.diff(bounds).mean(axis=0) * 2).max()
-    # The diagnostics also run the lack-of-fit test, and the reported error varies little.
-    reported = np.mean([res.diagnostics.loc["Monte Carlo error", "value"] for res in fits[:3]])
+    reported = np.mean([res.diagnostics.loc["Monte Carlo error", "value"] for res in fits])
     assert 0.5 < reported / spread < 2

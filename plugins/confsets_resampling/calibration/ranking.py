@@ -69,7 +69,7 @@ class Ranking:
     @property
     def pvalue(self) -> float:
         scores, _ = self._scores
-        return float(self.labels.support(scores[None])[0] / self.m)
+        return float(self.labels.n_as_extreme(scores[None])[0] / self.m)
 
     @property
     def strongest_sign(self) -> str | None:

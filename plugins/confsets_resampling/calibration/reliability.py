@@ -11,14 +11,20 @@ from confsets_resampling.engine.labels import Labels
 
 # The histogram's bins, and how far its tallest bar reaches from its baseline below the curve.
 BINS, BAR, BASELINE = 50, 0.08, -0.11
+# The usual n^(-1/5) rate of a smoother's bandwidth, and the least one, in radians.
+BANDWIDTH_RATE, MIN_BANDWIDTH = -0.2, 0.02
+# The variance of one trial at even odds. It is added to each count's, or one rare event would set
+# the envelope everywhere.
+ADDED_VARIANCE = 0.25
 
 
 def plot(labels: Labels, prob: Array, top: int, ax: Axes | None) -> Axes:
     # On the arcsine scale a rate's noise is the same everywhere, so one width suits all.
     angles = np.arcsin(np.sqrt(prob))
     grid = np.linspace(angles.min(), angles.max(), 80)
-    width = max(angles.std() * len(prob) ** -0.2, 0.02)
-    hits, mass, expected, variance = np.zeros((labels.m, len(grid))), *np.zeros((3, len(grid)))
+    width = max(angles.std() * len(prob) ** BANDWIDTH_RATE, MIN_BANDWIDTH)
+    hits = np.zeros((labels.m, len(grid)))
+    mass, expected, variance = np.zeros((3, len(grid)))
     for part, block in labels.stream(prob):
         window = np.exp(-np.minimum(((angles[part, None] - grid) / width) ** 2 / 2, 200))
         hits += block @ window
@@ -26,12 +32,11 @@ def plot(labels: Labels, prob: Array, top: int, ax: Axes | None) -> Axes:
         expected += prob[part] @ window
         variance += (prob[part] * (1 - prob[part])) @ window**2
     seen = mass >= min(2, mass.max())
-    # Half an event is added to the spread, or a rare one would set the envelope everywhere.
-    spread = np.sqrt(variance + 0.25)
-    largest = np.sort((np.abs(hits - expected) / spread)[:, seen].max(axis=1))[top - 1]
+    deviation = np.sqrt(variance + ADDED_VARIANCE)
+    largest = np.sort((np.abs(hits - expected) / deviation)[:, seen].max(axis=1))[top - 1]
     x, rate, half = (
         np.where(seen, total / mass, np.nan)
-        for total in (expected, hits[labels.position], largest * spread)
+        for total in (expected, hits[labels.position], largest * deviation)
     )
     ax = plots.canvas(ax, "predicted probability", "observed event rate, smoothed")
     label = f"{percent(top / labels.m)} envelope if calibrated"

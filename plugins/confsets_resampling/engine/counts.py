@@ -3,7 +3,7 @@
 import numpy as np
 
 from confsets.toolkit import Array, compiled, read_only
-from confsets_families.distributions import DEVIATIONS, EVENTS, Bernoulli
+from confsets_families.distributions import TAIL_MARGIN, TAIL_SDS, Bernoulli
 from confsets_resampling.engine.labels import Labels
 
 
@@ -41,7 +41,7 @@ def _binomial_quantiles(uniforms: Array, prob: Array, trials: Array, counts: Arr
         p = min(max(prob[i], 0.0), 1.0)
         t = int(trials[i])
         mode = min(int((t + 1) * p), t)
-        half_range = int(DEVIATIONS * np.sqrt(t * p * (1 - p))) + EVENTS
+        half_range = int(TAIL_SDS * np.sqrt(t * p * (1 - p))) + TAIL_MARGIN
         low, high = max(mode - half_range, 0), min(mode + half_range, t)
         masses = np.ones(high - low + 1)
         for y in range(mode, high):

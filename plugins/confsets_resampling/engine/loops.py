@@ -41,7 +41,7 @@ def expected_sums(prob: Array, columns: Array, centres: Array) -> None:
 
 
 @compiled
-def update_and_score(
+def update_and_score(  # noqa: C901
     thresholds: Array,
     set_indices: Array,
     n_events: Array,
@@ -132,7 +132,7 @@ def update_and_score(
 
 
 @compiled
-def residual_scores(
+def residual_scores(  # noqa: C901
     thresholds: Array, set_indices: Array, sums: Array, weights: Array, prob: Array, scores: Array
 ) -> None:
     """‖Wᵀ(y - p)‖² for each label set, visiting only each observation's rarer label.

@@ -106,7 +106,7 @@ class ConditionalEstimate(Estimate):
         return "Along some direction, no control lies beyond a case of its stratum"
 
     @cached_property
-    def root_covariance(self) -> Array:
+    def covariance_sqrt(self) -> Array:
         free = np.eye(len(self.finite))
         if self.separation:
             free = self.separation.identified_directions

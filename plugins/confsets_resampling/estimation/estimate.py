@@ -154,7 +154,7 @@ class Estimate:
         return self.of_combinations(np.eye(len(self.finite)))
 
     @property
-    def on_edge(self) -> bool:
+    def on_boundary(self) -> bool:
         """Whether a fitted probability is 0 or 1, where the information is infinite."""
         if self.model.family.saturates:
             return False
@@ -162,7 +162,7 @@ class Estimate:
         return bool((np.abs(prob - 0.5) > 0.5 - BOUNDARY_TOLERANCE).any())
 
     @cached_property
-    def root_covariance(self) -> Array:
+    def covariance_sqrt(self) -> Array:
         """A matrix B with BBᵀ equal to the inverse information, over the identified directions."""
         rest, free = self._unseparated()
         if not len(rest.X) or not free.shape[1]:
@@ -173,4 +173,4 @@ class Estimate:
     @property
     def errors(self) -> Array:
         r"""Wald standard errors, :math:`\sqrt{\operatorname{diag} I(\hat\theta)^{-1}}`."""
-        return np.where(np.isinf(self.params), np.inf, np.linalg.norm(self.root_covariance, axis=1))
+        return np.where(np.isinf(self.params), np.inf, np.linalg.norm(self.covariance_sqrt, axis=1))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from confsets.toolkit import Array, compiled, read_only
-from confsets_families.distributions import DEVIATIONS, EVENTS
+from confsets_families.distributions import TAIL_MARGIN, TAIL_SDS
 
 # Numerical: a Fourier term below this is lost to rounding, and so are the later ones.
 NEGLIGIBLE_TERM = 1e-17
@@ -132,7 +132,7 @@ def _add_intercepts(
 
 
 @compiled
-def _moments(index: Array, ends: Array, totals: Array, trials: Array, cumulants: Array) -> None:
+def _moments(index: Array, ends: Array, totals: Array, trials: Array, cumulants: Array) -> None:  # noqa: C901
     """Replace the shifted log-odds by the expected events, and add log Z to `cumulants`.
 
     A cell's expectation is t p P(total = T | one of its trials is an event) / P(total = T). Those
@@ -163,7 +163,7 @@ def _moments(index: Array, ends: Array, totals: Array, trials: Array, cumulants:
                 size += trials[c]
                 variance += trials[c] * p[c] * (1 - p[c])
             # L is made odd, which avoids the frequency π, where a factor can vanish.
-            n_frequencies = int(min(size + 1, DEVIATIONS * np.sqrt(variance) + EVENTS)) | 1
+            n_frequencies = int(min(size + 1, TAIL_SDS * np.sqrt(variance) + TAIL_MARGIN)) | 1
             total_probability = 1.0
             for j in range(1, n_frequencies // 2 + 1):
                 omega = 2 * np.pi * j / n_frequencies

@@ -99,4 +99,4 @@ def _max_count_under_null(
         fractions = (null - combination @ centre) / ((ends - centre) @ combination)
     near = (fractions > 0) & (fractions < 2)
     hints = centre + fractions[near, None] * (ends[near] - centre)
-    return region.support(combination[None], np.array([null]), critical_count, hints)
+    return region.max_count_under_null(combination[None], np.array([null]), critical_count, hints)

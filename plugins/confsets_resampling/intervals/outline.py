@@ -26,7 +26,7 @@ class Outline:
     """The ellipsoid's half-axes (columns), accepted θ on the boundary, and any unbounded rays."""
 
     half_axes: Array
-    edge: Array
+    boundary: Array
     unbounded_directions: Array
 
 

@@ -60,7 +60,7 @@ class Probe:
         n_as_extreme = np.zeros(len(points), dtype=int)
         log_distances = np.full(len(points), np.inf)
         for rows, scores in self.engine.batches(self.thetas(points)):
-            counts = self.engine.labels.support(scores)
+            counts = self.engine.labels.n_as_extreme(scores)
             n_as_extreme[rows] = counts
             log_distances[rows] = self._log_distances(scores, counts)
         return n_as_extreme, log_distances

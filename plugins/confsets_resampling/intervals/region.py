@@ -227,7 +227,7 @@ class Region:
         return probe.thetas(search.run(effort))
 
     def project(
-        self, combination: Array, need: int, focused: bool, effort: Effort | None = None
+        self, combination: Array, critical_count: int, focused: bool, effort: Effort | None = None
     ) -> Projection:
         r"""The range of a linear combination over the region, or over the one focused on it.
 
@@ -235,10 +235,12 @@ class Region:
 
             \big[\min_{N(\theta) \ge c} a^\top\theta,\ \max_{N(\theta) \ge c} a^\top\theta\big]
 
-        Here a is `combination`, and c is `need`, the critical count. A side that separation opens
+        Here a is `combination`, and c is `critical_count`. A side that separation opens
         is infinite, and is not searched.
         """
-        projections = [view._project(combination, need, focused, effort) for view in self.views()]
+        projections = [
+            view._project(combination, critical_count, focused, effort) for view in self.views()
+        ]
         outwards = [projection.bounds * [-1, 1] for projection in projections]
         lowest, highest = np.nan_to_num(outwards, nan=-np.inf, posinf=np.inf).argmax(axis=0)
         lower, upper = projections[lowest], projections[highest]
@@ -271,17 +273,22 @@ class Region:
                 points[end] = best
         return Projection(bounds, points)
 
-    def support(
-        self, matrix: Array, targets: Array, critical_count: int, hints: Array, settle: bool = False
+    def max_count_under_null(
+        self,
+        matrix: Array,
+        targets: Array,
+        critical_count: int,
+        hints: Array,
+        stop_early: bool = False,
     ) -> int:
         r"""m times the p-value of a linear hypothesis, by the ranker focused on it.
 
         .. math:: \max_{A\theta = b} N(\theta)
 
         Here A is `matrix` and b is `targets`. `hints` are θ near which to search too. With
-        `settle`, the search ends once it reaches `critical_count`.
+        `stop_early`, the search ends once it reaches `critical_count`.
         """
-        enough = critical_count if settle else np.inf
+        enough = critical_count if stop_early else np.inf
         return max(
             view._max_count_on_plane(matrix, targets, critical_count, hints, enough)
             for view in self.views()

@@ -123,7 +123,7 @@ def best_maxima(
 
 
 @compiled
-def _update(
+def _update(  # noqa: C901
     active: Array,
     proposals: Array,
     new_values: Array,

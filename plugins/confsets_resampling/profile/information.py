@@ -58,7 +58,7 @@ def invert(matrices: Array, k: int) -> tuple[Array, Array]:
 
 
 @compiled
-def _sweep(entries: Array, pivots: Array) -> None:
+def _sweep(entries: Array, pivots: Array) -> None:  # noqa: C901
     """Apply the sweep operator to every pivot in place, which leaves minus the inverse.
 
     `entries` has a column for each matrix, so that the innermost loops vectorise.

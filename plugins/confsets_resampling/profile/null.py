@@ -88,7 +88,7 @@ class LogOdds(Quantity):
     x: Array
 
     # Numerical: past these log-odds, finite differences cannot tell a probability from 0 or 1.
-    REACH = 16.0
+    MAX_LOG_ODDS = 16.0
 
     def _prob(self, thetas: Array) -> Array:
         prob = self.family.prob(thetas, self.x[None])
@@ -103,7 +103,7 @@ class LogOdds(Quantity):
         return np.asarray(self.family.jacobian(thetas, self.x[None]) / (prob * (1 - prob)))
 
     def limits(self, low: Array, high: Array) -> Array:
-        return np.array([-self.REACH, self.REACH])
+        return np.array([-self.MAX_LOG_ODDS, self.MAX_LOG_ODDS])
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,7 +45,7 @@ class LeastSquares(LinearRanker):
 
 
 @compiled
-def _clipped_distances(
+def _clipped_distances(  # noqa: C901
     sums: Array, prob: Array, features: Array, ceiling: float, scores: Array
 ) -> None:
     """Fill in the scores, with fits clipped to [-1, `ceiling`].

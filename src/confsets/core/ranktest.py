@@ -69,7 +69,7 @@ class RankTest:
         after = np.count_nonzero(scores[:, self.position :] < observed, axis=1)
         return np.asarray(1 + before + after)
 
-    def support(self, scores: Array) -> Array:
+    def n_as_extreme(self, scores: Array) -> Array:
         r"""The number of sets as extreme as the observed one, ties included: m times the p-value.
 
         .. math:: \#\{i : Z_i \ge Z_\pi - \varepsilon |Z_\pi|\}, \qquad \varepsilon = 10^{-7}

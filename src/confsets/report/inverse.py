@@ -104,16 +104,23 @@ def invert(
     above: Callable[[Array], Array],
     accepted: Callable[[Array], Array],
     ends: tuple[float, float] = (-np.inf, np.inf),
+    precision: float = 0.0,
 ) -> tuple[tuple[float, ...], Pieces]:
     """The crossings of the fitted mean, and the pieces of the set.
 
-    A piece that reaches an end of the grid is taken to run on to `ends`.
+    A piece that reaches an end of the grid is taken to run on to `ends`. A bound is
+    rounded outwards, by at most the share `precision` of its distance from a crossing.
     """
-    crossings = _edges(grid, above(grid), above, CROSSING_STEPS)
+    crossings = _edges(grid, above(grid), above, CROSSING_STEPS)[0]
     # A set narrower than the grid's step still holds its crossing.
     grid = np.union1d(grid, crossings)
     inside = accepted(grid)
-    edges = _edges(grid, inside, accepted, BOUND_STEPS, toward_false=True)
+
+    def tolerances(x: Array) -> Array:
+        distances = np.abs(x[:, None] - np.array(crossings or x))
+        return np.asarray(precision * distances.min(axis=1))
+
+    edges = _edges(grid, inside, accepted, BOUND_STEPS, tolerances)[1]
     if inside[0]:
         edges.insert(0, ends[0])
     if inside[-1]:
@@ -135,15 +142,16 @@ def _edges(
     flags: Array,
     flag: Callable[[Array], Array],
     steps: int,
-    toward_false: bool = False,
-) -> list[float]:
-    """Bisect each place where the flag changes."""
+    tolerances: Callable[[Array], Array] = np.zeros_like,
+) -> tuple[list[float], list[float]]:
+    """Bisect each place where the flag changes: the ends at which it holds, and fails."""
     changes = np.flatnonzero(flags[1:] != flags[:-1])
-    if not len(changes):
-        return []
     true, false = grid[changes + ~flags[changes]], grid[changes + flags[changes]]
-    for _ in progress(range(steps), "bisecting"):
-        middle = (true + false) / 2
+    for _ in progress(range(steps if len(changes) else 0), "bisecting"):
+        wide = np.flatnonzero(np.abs(true - false) > tolerances(true))
+        if not len(wide):
+            break
+        middle = (true[wide] + false[wide]) / 2
         holds = flag(middle)
-        true, false = np.where(holds, middle, true), np.where(holds, false, middle)
-    return [float(edge) for edge in (false if toward_false else true)]
+        true[wide[holds]], false[wide[~holds]] = middle[holds], middle[~holds]
+    return true.tolist(), false.tolist()

@@ -71,7 +71,10 @@ def _wrap(text: str, indent: str = "") -> list[str]:
 
 
 def _text_table(rows: list[list[str]]) -> Iterator[str]:
-    widths = [max(9, *map(len, column)) + 2 for column in list(zip(*rows, strict=True))[1:]]
+    longest_name, *needed = (max(map(len, column)) for column in zip(*rows, strict=True))
+    widths = [max(width, 9) + 2 for width in needed]
+    if sum(widths) + longest_name > WIDTH:  # even columns matter less than a row on one line
+        widths = [width + 2 for width in needed]
     room = WIDTH - sum(widths)
     for row, (name, *cells) in enumerate(rows):
         if row < 2:
