@@ -15,11 +15,11 @@ extensions = [
     "sphinx.ext.napoleon",
     "sphinx.ext.viewcode",
     "sphinx_copybutton",
+    "formulas",
     "linked_code",
-    "mathml",
 ]
 templates_path = ["_templates"]
-exclude_patterns = ["_build", "_templates"]
+exclude_patterns = ["_build", "_templates", "jupyter_execute", "node_modules"]
 
 # Every Python block of a page is run, and any error or warning fails the build.
 nb_custom_formats = {".md": "notebooks.read"}
@@ -45,7 +45,6 @@ copybutton_exclude = ".linenos, .gp, .go"
 
 html_theme = "furo"
 html_title = f"confsets {release}"
-html_math_renderer = "mathml"
 html_show_copyright = False
 html_copy_source = False
 html_static_path = ["_static"]

@@ -158,7 +158,7 @@ class KernelResults(Ellipsoid):
 
     @cached_property
     def deviance_explained(self) -> float:
-        """The share of a constant's deviance that the fit removes: R² for least squares."""
+        """The share of a constant's deviance that the fit removes, which is R² for least squares."""
         return self._fit.deviance_explained()
 
     def summary(self) -> Summary:

@@ -10,8 +10,8 @@ from confsets_families import links
 
 # Numerical: keeps the logarithm of an impossible outcome finite, so searches can still compare.
 TINY = 1e-300
-# Derived: a count lies further from its mean than TAIL_SDS standard deviations plus TAIL_MARGIN with
-# a probability below 2⁻⁵³, which is the spacing of the uniforms.
+# Derived: a count lies further from its mean than TAIL_SDS standard deviations plus TAIL_MARGIN
+# with a probability below 2⁻⁵³, which is the spacing of the uniforms.
 TAIL_SDS = 9
 TAIL_MARGIN = 40
 # Derived: the Cornish-Fisher expansion errs by a multiple of 1/μ, so past this mean it gives a

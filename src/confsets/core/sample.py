@@ -68,22 +68,22 @@ class Sample:
 
     @property
     def nobs(self) -> int:
-        """The number of observations: the sum of `frequencies`."""
+        """The number of observations, which is the sum of `frequencies`."""
         return len(self.y) if self.weights is None else round(self.weights.sum())
 
     @property
     def frequencies(self) -> Array:
-        """How many times each row occurred: `weights`, or ones."""
+        """How many times each row occurred, which is `weights` or ones."""
         return np.broadcast_to(1.0, self.y.shape) if self.weights is None else self.weights
 
     @property
     def masses(self) -> Array:
-        """Each row's total weight: `frequencies` times any `importance`."""
+        """Each row's total weight, `frequencies` times any `importance`."""
         return self.frequencies if self.importance is None else self.frequencies * self.importance
 
     @cached_property
     def effects(self) -> list[Effect]:
-        """How each input's effect is measured: by a slope, or by a change of level."""
+        """How each input's effect is measured, by a slope, or by a change of level."""
         return [e for term in self.design.terms for e in self.design.effects(term, self.X)]
 
     def own_rows(self) -> Sample:

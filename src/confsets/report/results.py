@@ -172,7 +172,7 @@ class Results:
 
     @property
     def axes(self) -> pd.DataFrame:
-        """The ellipsoid's axes, longest first: `half_length`, then the unit direction."""
+        """The ellipsoid's axes, longest first, as `half_length` and then the unit direction."""
         lengths, directions = self._set.axes()
         largest = np.take_along_axis(directions, np.abs(directions).argmax(axis=1)[:, None], 1)
         table = np.column_stack([lengths, directions * np.where(largest < 0, -1, 1)])

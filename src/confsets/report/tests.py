@@ -44,7 +44,7 @@ class Tests:
 
     @property
     def pvalue(self) -> Any:
-        """The p-value: a float for one test, an array for several."""
+        """The p-value, as a float for one test and an array for several."""
         values = self.table["pvalue"].to_numpy()
         return float(values[0]) if len(values) == 1 else values
 
