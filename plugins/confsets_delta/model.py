@@ -89,7 +89,8 @@ class KernelModel(Specification):
         covariance = choice("cov_type", cov_type, ["robust", "plugin"])
         model = self.with_groups(groups)
         if model.sample.groups is not None:
-            covariance += f", {model.sample.groups.max() + 1} clusters"
+            method = "jackknife" if covariance == "robust" else covariance
+            covariance = f"{method}, {model.sample.groups.max() + 1} clusters"
         if time is not None and time is not False:
             if cov_type == "plugin":
                 raise OptionError("The paper's covariance has no time=; use cov_type='robust'.")

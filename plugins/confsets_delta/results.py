@@ -1,7 +1,8 @@
 """The results of a kernel fit."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, overload
@@ -36,11 +37,13 @@ from confsets_delta.sets.dated import DatedInverse
 from confsets_delta.sets.ellipsoid import Effects, Ellipsoid
 from confsets_delta.sets.prediction import KernelPrediction, Means, pointwise
 from confsets_delta.sets.wald import WaldSet
-from confsets_delta.slices import AVERAGED, Slices
+from confsets_delta.slices import Slices
 from confsets_delta.specification import Specification
 from confsets_figures import data
 
 MAX_SHOWN_BANDWIDTHS = 12
+# Judgement: below this, the t quantile is over 1.4 times the normal one, and the summary says so.
+MIN_STEADY_DOF = 4
 # The points at which `inverse` looks for crossings, before it bisects.
 INVERSE_POINTS = 400
 
@@ -158,7 +161,7 @@ class KernelResults(Ellipsoid):
 
     @cached_property
     def deviance_explained(self) -> float:
-        """The share of a constant's deviance that the fit removes, which is R² for least squares."""
+        """The share of a constant's deviance that the fit removes; R² for least squares."""
         return self._fit.deviance_explained()
 
     def summary(self) -> Summary:
@@ -173,6 +176,12 @@ class KernelResults(Ellipsoid):
                 "the mean from the reference level, or the lower value."
             )
             notes = [note, *notes]
+        dof = self.df.iloc[shown]
+        if shaky := list(dof.index[dof < MIN_STEADY_DOF]):
+            notes.append(
+                f"For {listed(shaky)} the error rests on a few rows or clusters, so the interval "
+                f"has under {MIN_STEADY_DOF} degrees of freedom. See .df."
+            )
         facts: list[tuple[str, object]] = [("Total edf", self.edf)] if self.edf > 0 else []
         if np.isfinite(self.deviance_explained):
             facts.append(("Explained", f"{self.deviance_explained:.1%} of the deviance"))
@@ -266,6 +275,12 @@ class KernelResults(Ellipsoid):
         subset : column name or array, optional
             True for the rows to average over, such as the treated.
         """
+        if kind == "ratio" and re.match(r"(np\.|numpy\.)?log\w*\(", self.model.endog_names):
+            raise OptionError(
+                f"The response {self.model.endog_names} is a logarithm, and a ratio of its means "
+                "would depend on the units. Take the difference, whose antilogarithm is a ratio of "
+                "geometric means; or fit the response itself with family='gamma'."
+            )
         groups = None if by is None else self.model.groups(by)
         rows = None if subset is None else self.model.subset(subset)
         effects = self._set_of(AverageEffect(column, kind, groups, rows))
@@ -299,7 +314,33 @@ class KernelResults(Ellipsoid):
         names = progress(term_report.drawn(self._fit), "terms")
         return term_report.figure([self.term(name) for name in names], residuals, color)
 
-    def partial_dependence(self, column: str, grid: Any = None) -> Curve:
+    @overload
+    def partial_dependence(
+        self,
+        column: str,
+        grid: Any = ...,
+        at: Mapping[str, Any] | None = ...,
+        baseline: Mapping[str, Any] | None = ...,
+    ) -> Curve: ...
+    @overload
+    def partial_dependence(
+        self,
+        column: str,
+        grid: Any = ...,
+        at: Mapping[str, Any] | None = ...,
+        baseline: Mapping[str, Any] | None = ...,
+        *,
+        by: str,
+    ) -> Curves: ...
+    def partial_dependence(
+        self,
+        column: str,
+        grid: Any = None,
+        at: Mapping[str, Any] | None = None,
+        baseline: Mapping[str, Any] | None = None,
+        *,
+        by: str | None = None,
+    ) -> Curve | Curves:
         """The mean along one column, averaged over the observed values of the others.
 
         Parameters
@@ -308,12 +349,40 @@ class KernelResults(Ellipsoid):
             A raw column.
         grid : array, optional
             By default 100 points across its range, or its levels.
+        at : dict, optional
+            Values to which some other columns are set, in every row.
+        baseline, by : optional
+            As in `curve`. Each level's curve is an average over all the rows, set to that level.
         """
-        grid = self._slices.grid(choice("column", column, self._design.variables), grid)
-        averages = self._set_of(PartialDependence(column, grid))
-        title = f"average {self.model.sample.label}"
-        scene = Scene(self.model, title, remark=AVERAGED if len(self._design.variables) > 1 else "")
-        return Curve(averages, title, self._fit_origin, grid, scene)
+        column = choice("column", column, self._design.variables)
+        return self._by_level(partial(self._dependence, baseline), column, grid, at, baseline, by)
+
+    def _dependence(
+        self, baseline: Mapping[str, Any] | None, grid: pd.Index, at: Mapping[str, Any]
+    ) -> Curve:
+        averages = self._set_of(PartialDependence(str(grid.name), grid, "mean", at, baseline))
+        scene = self._slices.of_average(at, baseline)
+        return Curve(averages, scene.quantity, self._fit_origin, grid, scene)
+
+    def _by_level(
+        self,
+        curve: Callable[[pd.Index, Any], Curve],
+        along: str | None,
+        grid: Any,
+        at: Mapping[str, Any] | None,
+        baseline: Mapping[str, Any] | None,
+        by: str | None,
+    ) -> Curve | Curves:
+        """`curve(grid, at)`, or one for each level of `by`."""
+        at = {} if at is None else at
+        if by is None:
+            return curve(self._slices.grid(along, grid), at)
+        along, found = self._design.numeric(along)[0], {}
+        for level in progress(data.levels(self.model, by), "curves"):
+            if baseline is None or dict(baseline) != {by: level}:
+                points = self._slices.grid(along, grid, within={by: level})
+                found[level] = curve(points, dict(at) | {by: level})
+        return Curves(by, found)
 
     @overload
     def curve(
@@ -367,25 +436,19 @@ class KernelResults(Ellipsoid):
         """
         if derivative and baseline is not None:
             raise OptionError("Give a curve derivative= or baseline=, not both.")
-        if by is None:
-            return self._curve(self._slices.grid(along, grid), at, derivative, baseline)
-        along = self._design.numeric(along)[0]
-        given, found = dict(at if at is not None else {}), {}
-        for level in progress(data.levels(self.model, by), "curves"):
-            if baseline is None or dict(baseline) != {by: level}:
-                points = self._slices.grid(along, grid, within={by: level})
-                found[level] = self._curve(points, given | {by: level}, derivative, baseline)
-        return Curves(by, found)
+        curve = partial(self._curve, derivative=derivative, baseline=baseline)
+        return self._by_level(curve, along, grid, at, baseline, by)
 
     def _curve(
         self,
         grid: pd.Index,
-        at: Mapping[str, Any] | None,
+        at: Mapping[str, Any],
         derivative: bool,
         baseline: Mapping[str, Any] | None,
     ) -> Curve:
         column, mean = str(grid.name), self.model.sample.label
-        rows, held = self._design.along(column, grid, at), self._design.held(column, at)
+        given = at if len(at) else None
+        rows, held = self._design.along(column, grid, given), self._design.held(column, given)
         functional: Functional
         if derivative:
             inputs = [t for t in self._design.terms if column in t.variables]
@@ -399,7 +462,7 @@ class KernelResults(Ellipsoid):
         else:
             functional, scene = (
                 Values(rows),
-                self._slices.of_mean(column, held, () if at is None else at),
+                self._slices.of_mean(column, held, at),
             )
         return Curve(self._set_of(functional), scene.quantity, self._fit_origin, grid, scene)
 

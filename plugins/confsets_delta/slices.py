@@ -167,6 +167,17 @@ class Slices:
             residuals=partial(self._adjusted, along, held),
         )
 
+    def of_average(self, at: Mapping[str, Any], baseline: Mapping[str, Any] | None) -> Scene:
+        """The scene of a partial dependence, or of a difference of two."""
+        held, quantity = dict(at), f"average {self.model.sample.label}"
+        rows = partial(self.rows_at, dict(at))
+        remark = AVERAGED if len(self.design.variables) > 1 + len(held) else ""
+        if baseline is None:
+            return Scene(self.model, quantity, held, remark, rows=rows)
+        for name, value in baseline.items():
+            held[name] = f"{setting(held.get(name, 'observed'))} less {setting(value)}"
+        return Scene(self.model, f"difference in {quantity}", held, remark, 0.0, rows=rows)
+
     def of_change(self, quantity: str, held: Mapping[str, Any]) -> Scene:
         """The scene of a slope or a difference."""
         return Scene(self.model, quantity, held, self.remark, null=0.0)

@@ -16,6 +16,8 @@ from confsets.toolkit import Array
 
 # More points than this hide one another, and make a vector file large.
 MAX_POINTS = 3000
+# Fewer rows than this show nothing of a curve. A factor with more levels is no set of groups.
+MIN_ROWS, FEW_LEVELS = 3, 12
 # A proportion of fewer trials than this is mostly noise, so rows are then pooled in bins.
 MIN_TRIALS = 4
 # Such a bin holds at least this many trials, and there are at most this many bins.
@@ -85,19 +87,31 @@ def levels(model: Model, name: str) -> tuple[Any, ...]:
 
 
 def rows_at(model: Model, held: Mapping[str, Any]) -> tuple[Array, bool]:
-    """The rows at the held levels, and whether nothing else sets them apart from the curve."""
-    kept, comparable = np.ones(len(model.sample.y), dtype=bool), True
-    for name, value in held.items():
-        variable = model.sample.design.variables[name]
-        if variable.levels:
-            if value != variable.typical or value in variable.levels:  # not a random average
-                known = columns.read_known(model.column(name, name), variable.levels)
-                kept &= np.asarray(pd.Series(known) == value)
-        elif not variable.calendar and len(np.unique(x := numbers(model, name))) <= 2:
-            kept &= x == value
-        else:
-            comparable = False
-    return (kept, comparable) if kept.any() else (~kept, False)
+    """The rows at the held levels, and whether nothing else sets them apart from the curve.
+
+    If hardly any are, as for one unit in one year, only the factors with few levels are matched.
+    """
+    variables, every = model.sample.design.variables, np.ones(len(model.sample.y), dtype=bool)
+    matches = {name: _matches(model, name, value) for name, value in held.items()}
+    discrete = {name: rows for name, rows in matches.items() if rows is not None}
+    kept = np.all([every, *discrete.values()], axis=0)
+    if kept.sum() >= MIN_ROWS:
+        return kept, len(discrete) == len(held)
+    few = [rows for k, rows in discrete.items() if len(variables[k].levels or ()) <= FEW_LEVELS]
+    kept = np.all([every, *few], axis=0)
+    return (kept if kept.any() else every), False
+
+
+def _matches(model: Model, name: str, value: Any) -> Array | None:
+    """The rows at that value of a factor or an indicator; None for a continuous column."""
+    variable = model.sample.design.variables[name]
+    if not variable.levels:
+        x = numbers(model, name)
+        return None if variable.calendar or len(np.unique(x)) > 2 else np.asarray(x == value)
+    if value == variable.typical and value not in variable.levels:  # a random factor's average
+        return np.ones(len(model.sample.y), dtype=bool)
+    known = columns.read_known(model.column(name, name), variable.levels)
+    return np.asarray(pd.Series(known) == value)
 
 
 def span_at(model: Model, along: str, held: Mapping[str, Any]) -> tuple[float, float]:

@@ -237,3 +237,37 @@ def test_no_legend_covers_a_cloud_that_fills_the_panel(seed):
 )
 def test_names_are_shown_as_a_reader_would_write_them(name, shown):
     assert readable(name) == shown
+
+
+def test_partial_dependences_by_level_average_every_row_at_that_level():
+    data = table()
+    fit = cs.KernelModel.from_formula("y ~ s(x, by=g) + z", data).fit()
+    curves = fit.partial_dependence("x", [2, 5, 8], by="g")
+    for level in "ad":
+        direct = [fit.predict(data.assign(x=x, g=level)).mean() for x in (2, 5, 8)]
+        np.testing.assert_allclose(curves[level].params, direct)
+    gap = fit.partial_dependence("x", [2, 5, 8], {"g": "d"}, {"g": "a"})
+    same = fit.curve("x", [2, 5, 8], {"g": "d"}, baseline={"g": "a"})  # z cancels
+    np.testing.assert_allclose(gap.params, same.params)
+    # An average leaves out the small part of the prior that the features do not span.
+    assert (gap.bse.to_numpy() / same.bse.to_numpy()) == pytest.approx(0.975, abs=0.025)
+    assert gap.plot().get_title() == "at g = d less a; averaged over the other inputs"
+    with pytest.raises(cs.OptionError, match="other column"):
+        fit.partial_dependence("x", at={"x": 1})
+
+
+def test_one_unit_in_one_year_gets_its_groups_rug():
+    data = table().assign(unit=lambda d: d.index // 15, year=lambda d: d.index % 15)
+    fit = cs.KernelModel.from_formula("y ~ s(x) + g + C(unit) + C(year)", data).fit()
+    ax = fit.curve("x", by="g").plot()
+    assert [len(rug.get_segments()) for rug in drawn(ax, "rug")] == [60] * 4
+
+
+def test_an_effect_that_is_open_both_ways_shows_no_estimate():
+    cells = {"a": [0, 1, 0, 1], "b": [0, 0, 1, 1], "s": [4, 4, 1, 3], "f": [0, 0, 3, 1]}
+    fit = cs.ExactModel.from_formula("s + f ~ a * b", cells).fit(m=40, rng=0)
+    ax = fit.plot()
+    low, high = ax.get_xlim()
+    assert "not estimable" in texts(ax) and sum(low < x < high for x in ax.get_xticks()) > 1
+    assert "within an interaction" in fit.wald_test_terms().method
+    assert r"\ensuremath{-}\ensuremath{\infty} & \ensuremath{\infty}" in fit.summary().as_latex()

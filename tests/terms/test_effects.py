@@ -241,3 +241,17 @@ def test_rows_that_are_alike_may_be_pooled_in_a_partial_dependence(given, monkey
     np.testing.assert_allclose(pooled["mean"].iloc[::33], direct)
     monkeypatch.setattr("confsets_delta.fitted.averages.MIN_POOLED_READINGS", np.inf)
     np.testing.assert_allclose(pooled, res.partial_dependence("x").summary_frame())
+
+
+def test_a_ratio_of_mean_logarithms_is_refused_and_a_shaky_error_is_named():
+    rng = np.random.default_rng(0)
+    unit = np.arange(200) // 10
+    data = {"unit": unit, "t": rng.integers(2, size=200), "y": rng.lognormal(size=200)}
+    data["x"] = rng.normal(size=200) * np.where(unit == 0, 100, 1)
+    model = cs.KernelModel.from_formula("np.log(y) ~ t + x", data, kernel="linear")
+    res = model.fit(groups="unit")
+    assert [note[:8] for note in res.summary().notes if "few rows or clusters" in note] == [
+        "For 'x' "
+    ]
+    with pytest.raises(cs.OptionError, match="geometric means"):
+        res.average_effect("t", "ratio")

@@ -66,7 +66,7 @@ class Meat:
         None if the model says that they are uncorrelated with the inputs.
     dof : Satterthwaite or None
         None if the matrix is taken as known.
-    pulled : (r,) bool array or None
+    includes_prior : (r,) bool array or None
         The coefficients whose prior variance the matrix holds already.
     """
 

@@ -163,7 +163,11 @@ class Satterthwaite(DegreesOfFreedom):
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
-        """ν and γ, which share one pass over the cells."""
+        """ν and γ, which share one pass over the cells.
+
+        `loadings` are the σᵢaᵢ, `total` is T, and `units.inverse_dof` is κ over the number of units
+        that a cell stands for. Arrays are reused, since there is a column for each value.
+        """
         cells = self.function.cells
         units = self.components(self.function.cell_features())
         random = [((root**2).sum(axis=1), dof) for root, dof in self.random_parts]

@@ -1,12 +1,13 @@
 """Averages over the population of inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from confsets.core.design import Design, Term
 from confsets.errors import OptionError, choice
 from confsets.toolkit import Array
+from confsets_delta.design.operator import holding
 from confsets_delta.fitted.averages import Reading
 from confsets_delta.fitted.function import FittedFunction
 from confsets_delta.functionals.base import OnScale, shown
@@ -54,23 +55,47 @@ class PartialDependence(OnScale):
     .. math::
 
         \frac1n \sum_i \mu(x_i \mid x_j = v)
+
+    The columns in `at` are set to its values in every row. With a `baseline`, the same average
+    with those values in place of `at`'s is subtracted.
     """
 
-    def __init__(self, column: str, grid: Any, which: str = "mean") -> None:
+    def __init__(
+        self,
+        column: str,
+        grid: Any,
+        which: str = "mean",
+        at: Mapping[str, Any] | None = None,
+        baseline: Mapping[str, Any] | None = None,
+    ) -> None:
         super().__init__(which)
         self.column, self.grid = column, grid
+        self.at, self.baseline = dict(at if at is not None else {}), baseline
 
     def linearise(self, fit: FittedFunction) -> Linearisation:
         design = fit.sample.design
-        at = design.along(choice("column", self.column, design.variables), self.grid)
-        if len(design.variables) == 1 and fit.sample.offset is None:
-            return Values(at, self.which).linearise(fit)
+        rows = design.along(choice("column", self.column, design.variables), self.grid)
+        at = self._held(fit, self.at)
+        if len(design.variables) == 1 and fit.sample.offset is None and self.baseline is None:
+            return Values(rows, self.which).linearise(fit)
         points, held = settings(fit, self.column, self.grid)
-        names = [f"{self.column} = {shown(value)}" for value in at[self.column]]
-        readings = [Reading(held=values) for values in held]
-        most = most_rows(fit, len(points))
+        names = [f"{self.column} = {shown(value)}" for value in rows[self.column]]
+        readings = [[Reading(held=at | values)] for values in held]
+        if self.baseline is not None:
+            other = at | self._held(fit, self.baseline)
+            for parts, values in zip(readings, held, strict=True):
+                parts.append(Reading(held=other | values, weight=-1))
+        most = most_rows(fit, sum(map(len, readings)))
         linear = fit.population_average(readings, names, self.which, most_rows=most)
-        return replace(linear, points=points)
+        return replace(linear, points=holding(points, at))
+
+    def _held(self, fit: FittedFunction, values: Mapping[str, Any]) -> dict[int, float]:
+        """The input columns that these raw values set."""
+        others = [name for name in fit.sample.design.variables if name != self.column]
+        held: dict[int, float] = {}
+        for name, value in values.items():
+            held |= settings(fit, choice("other column", name, others), [value])[1][0]
+        return held
 
 
 def inputs_of(design: Design, column: str) -> list[Term]:

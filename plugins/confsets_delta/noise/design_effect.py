@@ -36,13 +36,13 @@ def design_effect(squares: Array, leverages: Array, frequencies: Array, tested: 
     """
     shares = residual_shares(leverages)
     unweighted = squares.sum() / np.einsum("i,i", frequencies, shares)
-    shares *= leverages
-    total = np.einsum("i,i", frequencies, shares)
+    weights = shares * leverages
+    total = np.einsum("i,i", frequencies, weights)
     if not (unweighted > 0 and total > 0):
         return 1.0
     ratio = float(leverages @ squares / total / unweighted)
     if not tested:
         return max(ratio, np.finfo(float).eps)
-    concentration = np.einsum("i,i,i", frequencies, shares, shares) / total**2
+    concentration = np.einsum("i,i,i", frequencies, weights, weights) / total**2
     error = np.sqrt(2 * max(concentration - 1 / frequencies.sum(), 0))
     return ratio if ratio > 1 + max(MIN_Z_SCORE * error, MIN_EXCESS) else 1.0

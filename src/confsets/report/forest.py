@@ -15,6 +15,7 @@ from confsets.toolkit import Array
 ROW_HEIGHT, FRAME_HEIGHT = 0.3, 1.1
 # More rows than this would not fit a page; they are sorted, and drawn without names or numbers.
 MAX_NAMED_ROWS = 30
+LONG_NAME = 32
 # As shares of the range of the finite values.
 MARGIN, OPEN_MARGIN = 0.08, 0.4
 # A logarithmic axis overflows not far beyond this.
@@ -53,12 +54,16 @@ def forest(
     named = len(table) <= MAX_NAMED_ROWS
     if not named:
         table = table.sort_values(table.columns[0])
-    height = FRAME_HEIGHT + ROW_HEIGHT * len(table) if named else plots.HEIGHT
+    names = [_wrapped(plots.readable(name)) for name in table.index]
+    lines = max(name.count("\n") + 2 for name in names) / 2
+    height = FRAME_HEIGHT + ROW_HEIGHT * lines * len(table) if named else plots.HEIGHT
     ax = plots.canvas(ax, estimand.name, estimand.rows, height=height)
     values, rows, color = table.to_numpy(float), np.arange(len(table)), color or plots.BLUE
     low, high = _limits(values, estimand)
     if estimand.ratio:
         plots.log_axis(ax, low, high)
+    else:
+        ax.locator_params(axis="x", nbins=5 if numbers else 3)
     if estimand.null is not None:
         ax.axvline(estimand.null, color=plots.GREY, linewidth=0.8, linestyle=":")
     estimate, lower, upper = values.T
@@ -71,16 +76,23 @@ def forest(
     ax.plot(estimate[finite], rows[finite], "s", color=color, markersize=5 if named else 2)
     ax.set(xlim=(low, high), ylim=(len(rows) - 0.5, -0.5))
     ax.spines["left"].set_visible(False)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, pad=8)
     if named:
-        ax.set_yticks(rows, [plots.readable(name) for name in table.index])
+        ax.set_yticks(rows, names)
     else:
         ax.set(yticks=[], ylabel=plots.plain(f"{estimand.rows}, in order of the estimate"))
     if named and numbers:
-        _write_numbers(ax, values, f"estimate ({percent(level)} CI)")
+        _write_numbers(
+            ax, values, f"estimate ({percent(level)} CI)", 0 if estimand.ratio else -np.inf
+        )
     else:
         ax.set_xlabel(f"{ax.get_xlabel()} ({percent(level)} CI)")
     return ax
+
+
+def _wrapped(name: str) -> str:
+    """A long name, broken before its subgroup or at its interaction."""
+    return name.replace(" | ", "\n| ").replace(":", ":\n") if len(name) > LONG_NAME else name
 
 
 def _limits(values: Array, estimand: Estimand) -> tuple[float, float]:
@@ -105,12 +117,14 @@ def _number(value: float) -> str:
     return text.replace("-", "−")
 
 
-def _write_numbers(ax: Axes, values: Array, heading: str) -> None:
+def _write_numbers(ax: Axes, values: Array, heading: str, lowest: float) -> None:
     """A column of numbers right of the axes. The y label becomes the heading of the names."""
     place: dict[str, Any] = {"xytext": (10, 0), "textcoords": "offset points"}
     texts = [ax.annotate(heading, (1, 1), xycoords="axes fraction", weight="bold", **place)]
     for row, numbers in enumerate(values):
         text = "{} ({}, {})".format(*map(_number, numbers))
+        if (numbers[1], numbers[2]) == (lowest, np.inf):
+            text = "not estimable"  # even the estimate's sign is arbitrary
         texts.append(
             ax.annotate(text, (1, row), xycoords=ax.get_yaxis_transform(), va="center", **place)
         )

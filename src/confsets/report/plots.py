@@ -55,7 +55,8 @@ def log_axis(ax: Axes, low: float, high: float, axis: Literal["x", "y"] = "x") -
     decades = np.log10(high) - np.log10(low)
     if decades < 0.7:
         ticks.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    elif decades < 3:
-        ticks.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if decades < 2 else (1, 3)))
+    else:
+        multiples = (1, 2, 5) if decades < 2 else (1,)
+        ticks.set_major_locator(ticker.LogLocator(subs=multiples, numticks=8))
     ticks.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
     ticks.set_minor_locator(ticker.NullLocator())

@@ -168,7 +168,10 @@ class Results:
             pvalue = single[js[0]] if len(js) == 1 else self._set.test_jointly(unit[js], zeros)
             rows[term] = len(js), pvalue
         table = pd.DataFrame(list(rows.values()), list(rows), ["df_constraint", "pvalue"])
-        return Tests("Tests of terms", table, self._set.method, self._set.least_pvalue, self.level)
+        method = self._set.method
+        if self._terms and any(":" in term for term in terms):
+            method += " A term within an interaction is tested at the other's reference, or at 0."
+        return Tests("Tests of terms", table, method, self._set.least_pvalue, self.level)
 
     @property
     def axes(self) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """A summary, rendered as text, HTML or LaTeX. Users' text stays text in each."""
 
 import html
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -153,7 +154,12 @@ class Summary:
         """LaTeX tables and the notes; no package is needed."""
 
         def row(cells: Sequence[str]) -> str:
-            return " & ".join(cell.translate(LATEX) for cell in cells) + r" \\"
+            name, *values = (cell.translate(LATEX) for cell in cells)
+            values = [re.sub(r"^-(?=\d|inf$)", r"\\ensuremath{-}", value) for value in values]
+            values = [
+                re.sub(r"(^|(?<=-}))inf$", r"\\ensuremath{\\infty}", value) for value in values
+            ]
+            return " & ".join([name, *values]) + r" \\"
 
         lines = [r"\begin{center}", rf"\textbf{{{self.title.translate(LATEX)}}}\par\medskip"]
         lines += [r"\begin{tabular}{ll}", *(row([k, show(value)]) for k, value in self.facts)]
