@@ -1,17 +1,16 @@
 """The figure of an exact fit's mean along one column."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 lazy from matplotlib.axes import Axes
 lazy from scipy.interpolate import PchipInterpolator
-lazy from scipy.special import logit
 
 from confsets.core.design import two_valued
-from confsets.toolkit import Array, expit, progress
+from confsets.toolkit import Array, progress
 from confsets_figures import data
 from confsets_resampling.families.base import IndexFamily
 from confsets_resampling.prediction import ExactPrediction
@@ -20,11 +19,11 @@ from confsets_resampling.specification import Specification
 lazy from confsets_figures import curves
 
 POINTS = 200
-# Each bound is a search, so bounds are found at a few nodes and interpolated. Those of a straight
-# index are close to a hyperbola, which needs fewer.
-NODES, NODES_OF_A_LINE = 25, 11
-# A bound at the edge of the mean's range is moved this far in, where its link is finite.
-EDGE = 1e-6
+# Each bound is a search, so bounds are found at a few nodes and interpolated. For a straight index
+# their distance in standard errors changes slowly, which needs fewer.
+NODES, NODES_OF_A_LINE = 25, 6
+# Nearer than this to the edge of the mean's range, a bound's link is lost to rounding.
+EDGE = 1e-12
 
 
 def suits(model: Specification) -> bool:
@@ -82,33 +81,81 @@ class DoseResponse:
         return data.observed(self.model, self.name, held, rates=not (self.binary or self.offset))
 
     def _trace(self, held: Mapping[str, Any], span: tuple[float, float]) -> curves.Trace:
-        terms = [term for term in self.design.terms if term.variables == (self.name,)]
-        straight = sum(len(term.columns) for term in terms) == 1
-        straight &= isinstance(self.model.family, IndexFamily)
-        straight &= not self.rank_set.region.estimate.separation
-        nodes = data.spaced(span, NODES_OF_A_LINE if straight else NODES, self.axis.logged)
-        x = data.spaced(span, POINTS, self.axis.logged)
-        at_nodes, at_x = (self.predict(self.design.along(self.name, v, held)) for v in (nodes, x))
+        def rows(count: int) -> pd.DataFrame:
+            return self.design.along(self.name, data.spaced(span, count, self.axis.logged), held)
+
         remarks = [] if self.offset is None else [f"offset = {self.offset:g}"]
         if self.model.unit_exposure is not None:
             remarks.append("per unit of exposure")
-        bounds = partial(self._bounds, at_nodes, at_x.predicted_mean)
-        quantity, level = self.model.sample.label, self.rank_set.level
+        band = Band(self.model, self.rank_set, rows, self.predict, self.offset)
         return curves.Trace(
-            self.axis, quantity, x, at_x.predicted_mean, bounds, level, held, "; ".join(remarks)
+            self.axis,
+            self.model.sample.label,
+            data.spaced(span, POINTS, self.axis.logged),
+            band.at(POINTS).predicted_mean,
+            partial(band.bounds, self._is_straight()),
+            self.rank_set.level,
+            held,
+            "; ".join(remarks),
         )
 
-    def _bounds(self, at_nodes: ExactPrediction, mean: Array, simultaneous: bool) -> Array:
-        """The nodes' bounds, joined smoothly on the scale of the log-odds or the log rate."""
-        bounds = at_nodes.bounds(None, False)
-        if simultaneous:
-            # The band inverts another test. Widened to hold the pointwise one, it still holds.
-            bounds = np.sort(np.hstack([bounds, at_nodes.bounds(None, True)]))[:, [0, -1]]
-        nodes, x = np.linspace(0, 1, len(bounds)), np.linspace(0, 1, len(mean))
-        if not (np.isfinite(bounds).all() and (self.binary or (bounds > 0).all())):
-            return np.column_stack([np.interp(x, nodes, side) for side in bounds.T])
-        if self.binary:
-            joined = expit(PchipInterpolator(nodes, logit(bounds.clip(EDGE, 1 - EDGE)))(x))
-        else:
-            joined = np.exp(PchipInterpolator(nodes, np.log(bounds))(x))
-        return np.column_stack([np.fmin(joined[:, 0], mean), np.fmax(joined[:, 1], mean)])
+    def _is_straight(self) -> bool:
+        """Whether the index is a line along the axis, with a finite slope."""
+        terms = [term for term in self.design.terms if term.variables == (self.name,)]
+        names = [self.design.names[j] for term in terms for j in term.columns]
+        as_drawn = self.axis.logged or names == [self.name]
+        return len(names) == 1 and as_drawn and not self.rank_set.region.estimate.separation
+
+
+class Band:
+    """A curve's bounds, joined between nodes. `rows` gives so many, evenly spaced on the axis."""
+
+    def __init__(
+        self,
+        model: Specification,
+        rank_set: RankSet,
+        rows: Callable[[int], pd.DataFrame],
+        predict: Callable[[pd.DataFrame], ExactPrediction],
+        offset: float | None,
+    ) -> None:
+        self.model, self.rows, self.offset = model, rows, offset
+        self.estimate = rank_set.region.estimate
+        self.at = cache(lambda count: predict(rows(count)))
+
+    def bounds(self, straight: bool, simultaneous: bool) -> Array:
+        """The (POINTS, 2) bounds."""
+        family = self.model.family
+        if straight and isinstance(family, IndexFamily):
+            bounds = self._at_nodes(NODES_OF_A_LINE, simultaneous)
+            low, high = family.mean_span
+            index, errors = self._index(family, NODES_OF_A_LINE)
+            if ((low + EDGE < bounds) & (bounds < high - EDGE) & (errors > 0)).all():
+                distances = _joined((family.link(bounds) - index) / errors)
+                index, errors = self._index(family, POINTS)
+                return family.mean(index + distances * errors)
+        bounds, mean = self._at_nodes(NODES, simultaneous), self.at(POINTS).predicted_mean
+        joined = _joined(bounds)
+        return np.column_stack([np.minimum(joined[:, 0], mean), np.maximum(joined[:, 1], mean)])
+
+    def _at_nodes(self, count: int, simultaneous: bool) -> Array:
+        pointwise = self.at(count).bounds(None, False)
+        if not simultaneous:
+            return pointwise
+        # The band inverts another test. Widened to hold the pointwise one, it still holds.
+        return np.sort(np.hstack([pointwise, self.at(count).bounds(None, True)]))[:, [0, -1]]
+
+    def _index(self, family: IndexFamily, count: int) -> tuple[Array, Array]:
+        """The fitted index at so many points, and its standard error, each as a column."""
+        rows = self.rows(count)
+        design = family.design(self.model.inputs(rows))
+        offsets = self.model.offsets(rows, self.offset, self.model.unit_exposure)
+        errors = np.linalg.norm(design @ self.estimate.covariance_sqrt, axis=1)
+        return (design @ self.estimate.finite + offsets)[:, None], errors[:, None]
+
+
+def _joined(values: Array) -> Array:
+    """Two columns at even nodes, at POINTS even points: smoothly, if they are finite."""
+    nodes, x = np.linspace(0, 1, len(values)), np.linspace(0, 1, POINTS)
+    if np.isfinite(values).all():
+        return np.asarray(PchipInterpolator(nodes, values)(x))
+    return np.column_stack([np.interp(x, nodes, side) for side in values.T])

@@ -292,9 +292,6 @@ class FastMoments(cs.QuadraticRanker):
 
 
 def others():
-    import matplotlib
-
-    matplotlib.use("Agg")
     y, X = binary_data(200, 4)
     calls = {
         f"exact summary, n = 200, 4 parameters, `{name}`": lambda options=options: (
@@ -329,7 +326,6 @@ def others():
         },
         "exact, 100 pointwise intervals": lambda: dose.get_prediction(grid).conf_int(),
         "exact, band on 100 points": lambda: dose.get_prediction(grid).conf_int(simultaneous=True),
-        "exact, `inverse`": lambda: dose.inverse(0.5),
         "`calibration_test` and summary, n = 200": lambda: cs.calibration_test(
             y, prob, X
         ).summary(),
@@ -352,9 +348,6 @@ def others():
             name, **options
         ).conf_int()
     calls["band on 100 points"] = lambda: res.get_prediction(at).conf_int(simultaneous=True)
-    calls["partial dependence, drawn"] = lambda: (
-        res.partial_dependence("x1").plot().figure.canvas.draw()
-    )
     for work, call in calls.items():
         yield {"work": work, "seconds": seconds(call)}
 

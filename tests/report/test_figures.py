@@ -186,6 +186,19 @@ def test_a_dose_response_plot_has_each_groups_proportions_on_a_log_axis(assay):
     np.testing.assert_allclose([y[x == dose].min(), y[x == dose].max()], direct, atol=0.015)
 
 
+def test_an_exact_band_follows_the_table_along_a_skewed_input():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=120)
+    data = {"x": x, "y": rng.random(120) < 1 / (1 + np.exp(x - 1.5)), "o": rng.normal(size=120) / 9}
+    fit = cs.ExactModel.from_formula("y ~ x", data, offset="o").fit(m=200, rng=0)
+    ax = fit.plot_curve(offset=0.5, band="pointwise")
+    x, y = drawn(ax, "95% pointwise")[0].get_paths()[0].vertices.T
+    points = np.unique(x)[[15, 25, 60]]
+    direct = fit.get_prediction({"x": points}, offset=0.5).conf_int()
+    ends = [[y[x == point].min(), y[x == point].max()] for point in points]
+    np.testing.assert_allclose(ends, direct, atol=0.012)
+
+
 def test_single_trials_are_binned_and_rates_are_per_exposure():
     data = table().assign(event=lambda d: d.z + d.x / 4 > 1, years=lambda d: 1 + d.index % 3)
     ax = cs.KernelModel.from_formula("event ~ x", data).fit().plot()
