@@ -13,7 +13,7 @@ from confsets.core.design import two_valued
 from confsets.toolkit import Array, progress
 from confsets_figures import data
 from confsets_resampling.families.base import IndexFamily
-from confsets_resampling.prediction import ExactPrediction
+from confsets_resampling.prediction import MIN_POOLED_POINTS, ExactPrediction
 from confsets_resampling.rank_set import RankSet
 from confsets_resampling.specification import Specification
 lazy from confsets_figures import curves
@@ -124,25 +124,26 @@ class Band:
 
     def bounds(self, straight: bool, simultaneous: bool) -> Array:
         """The (POINTS, 2) bounds."""
+        pointwise = self._between_nodes(straight, False)
+        if not simultaneous:
+            return pointwise
+        # The band inverts another test. Widened to hold the pointwise one, it still holds.
+        return np.sort(np.hstack([pointwise, self._between_nodes(straight, True)]))[:, [0, -1]]
+
+    def _between_nodes(self, straight: bool, simultaneous: bool) -> Array:
         family = self.model.family
         if straight and isinstance(family, IndexFamily):
-            bounds = self._at_nodes(NODES_OF_A_LINE, simultaneous)
+            count = MIN_POOLED_POINTS if simultaneous else NODES_OF_A_LINE
+            bounds = self.at(count).bounds(None, simultaneous)
             low, high = family.mean_span
-            index, errors = self._index(family, NODES_OF_A_LINE)
+            index, errors = self._index(family, count)
             if ((low + EDGE < bounds) & (bounds < high - EDGE) & (errors > 0)).all():
                 distances = _joined((family.link(bounds) - index) / errors)
                 index, errors = self._index(family, POINTS)
                 return family.mean(index + distances * errors)
-        bounds, mean = self._at_nodes(NODES, simultaneous), self.at(POINTS).predicted_mean
-        joined = _joined(bounds)
-        return np.column_stack([np.minimum(joined[:, 0], mean), np.maximum(joined[:, 1], mean)])
-
-    def _at_nodes(self, count: int, simultaneous: bool) -> Array:
-        pointwise = self.at(count).bounds(None, False)
-        if not simultaneous:
-            return pointwise
-        # The band inverts another test. Widened to hold the pointwise one, it still holds.
-        return np.sort(np.hstack([pointwise, self.at(count).bounds(None, True)]))[:, [0, -1]]
+        low, high = _joined(self.at(NODES).bounds(None, simultaneous)).T
+        mean = self.at(POINTS).predicted_mean
+        return np.column_stack([np.minimum(low, mean), np.maximum(high, mean)])
 
     def _index(self, family: IndexFamily, count: int) -> tuple[Array, Array]:
         """The fitted index at so many points, and its standard error, each as a column."""

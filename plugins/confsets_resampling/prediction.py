@@ -17,7 +17,8 @@ from confsets_resampling.profile.null import Combinations, LogOdds, Quantity
 from confsets_resampling.profile.refits import SIDES, Refits
 from confsets_resampling.rank_set import RankSet
 
-# Searches of the joint region pool what they find, so each can be short.
+# From this many points, searches of the joint region pool what they find, so each can be short.
+MIN_POOLED_POINTS = 10
 POOLED = Effort(islands=3, exploring=4, refining=4, polishing=2)
 
 
@@ -65,7 +66,7 @@ def projected_bounds(
         return np.full((len(X), 2), np.nan)
     pooled = simultaneous or not region.focuses or not isinstance(family, IndexFamily)
     points = [piece.outline(critical_count).boundary for piece in pieces] if pooled else []
-    effort = POOLED if pooled and len(distinct) >= 10 else region.effort
+    effort = POOLED if pooled and len(distinct) >= MIN_POOLED_POINTS else region.effort
     if isinstance(family, IndexFamily):
         design = family.design(distinct)
         project = partial(
