@@ -45,6 +45,7 @@ copybutton_exclude = ".linenos, .gp, .go"
 
 html_theme = "furo"
 html_title = f"confsets {release}"
+html_math_renderer = "katex"
 html_show_copyright = False
 html_copy_source = False
 html_static_path = ["_static"]
