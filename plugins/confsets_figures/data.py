@@ -140,9 +140,9 @@ def observed(model: Model, along: str, held: Mapping[str, Any], rates: bool) -> 
     divided by their exposures.
     """
     sample, (rows, comparable) = model.sample, rows_at(model, held)
-    if not comparable or (sample.offset is not None and not rates):
-        return rug(model, along, held)
     x = numbers(model, along)
+    if not comparable or (sample.offset is not None and not rates):
+        return Marks(rug=x[thinned(rows)])
     if sample.response.event is not None:
         logged = is_logged(sample.design, along)
         return _proportions(x[rows], sample.y[rows], sample.masses[rows], logged)
